@@ -1,0 +1,1 @@
+"""Side-by-side timings and measured figures. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,1 @@
+"""Who is in a study, and where their files are."""

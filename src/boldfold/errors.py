@@ -1,0 +1,29 @@
+"""The errors that boldfold raises on purpose. Each message gives the cause and the cure."""
+
+from importlib.util import find_spec
+
+
+class BoldfoldError(Exception):
+    """A failure that the command line reports as a message, without a traceback."""
+
+    exit_code = 1
+
+
+class InputError(BoldfoldError, ValueError):
+    """A file or an option is wrong."""
+
+    exit_code = 2
+
+
+class ResourceError(BoldfoldError):
+    """The machine ran out of memory or disk, or lost its workers; the study can be resumed."""
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Refuse ``purpose`` unless the ``modules`` that ``extra`` installs are present."""
+    missing = [name for name in modules if find_spec(name) is None]
+    if missing:
+        raise InputError(
+            f"{purpose} needs {' and '.join(missing)}, which this environment lacks. "
+            f'In the boldfold checkout, run: pip install ".[{extra}]"'
+        )

@@ -1,0 +1,1 @@
+"""Voxel-wise maps of a resting run: ALFF, fALFF, ReHo and VMHC."""

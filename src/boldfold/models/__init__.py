@@ -1,0 +1,1 @@
+"""The named models, and their harmonisation, calibration and fusion."""

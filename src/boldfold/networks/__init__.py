@@ -1,0 +1,1 @@
+"""BrainSync and CP brain networks (Li, Joshi and Leahy 2020)."""

@@ -1,0 +1,1 @@
+"""Raw scans to MNI space."""

@@ -1,0 +1,1 @@
+"""Cleaning of series: confounds, motion, regression, band-pass, smoothing and GPDF."""

@@ -1,0 +1,1 @@
+"""Settings and stages: the only place that joins the other packages."""
