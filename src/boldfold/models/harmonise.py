@@ -1,0 +1,98 @@
+"""Remove site and confound effects from features, as learned from training participants."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.models.people import People, site_numbers
+from boldfold.models.table import TableFeatures
+
+MIN_FAMILIES_PER_SITE = 3
+"""A site with fewer unrelated training participants is treated as unseen."""
+
+
+@dataclass(frozen=True)
+class Harmoniser:
+    """Centre each site, fill missing values with the site's mean and regress out confounds.
+
+    An unseen site is centred on the training mean, never on the batch that it arrives in.
+    ``means`` and ``confound_means`` have a row for each of ``sites`` and a last one for all others.
+    """
+
+    sites: list[str]
+    means: Array
+    confound_levels: dict[str, list[str]]
+    confound_means: Array
+    confound_slopes: Array
+    scales: Array
+
+    @classmethod
+    def fit(cls, features: Array, people: People, *, standardise: bool) -> Self:
+        """Learn from ``(n_people, n_features)``; ``standardise`` gives features unit variance."""
+        sites = [
+            str(site)
+            for site in np.unique(people.sites)
+            if len(set(people.families[people.sites == site])) >= MIN_FAMILIES_PER_SITE
+        ]
+        numbers = site_numbers(people.sites, sites)
+        means = _site_means(features, numbers, len(sites))
+        encoder = TableFeatures.fit(people.confounds)
+        confounds = _encode(encoder, people)
+        confound_means = _site_means(confounds, numbers, len(sites))
+        confounds = _centre(confounds, confound_means, numbers)
+        units = _spread(confounds)
+        centred = _centre(features, means, numbers)
+        slopes = (np.linalg.pinv(confounds / units, rcond=1e-8) / units[:, None]).astype(
+            features.dtype
+        ) @ centred
+        scales = _spread(centred) if standardise else np.ones(1, features.dtype)
+        return cls(sites, means, encoder.levels, confound_means, slopes, scales)
+
+    def transform(self, features: Array, people: People) -> Array:
+        """Return the harmonised ``(n_people, n_features)``, which hold no NaN."""
+        numbers = site_numbers(people.sites, self.sites)
+        centred = _centre(features, self.means, numbers)
+        if self.confound_levels:
+            centred -= self._confounds(people, numbers).astype(centred.dtype) @ self.confound_slopes
+        centred /= self.scales
+        return centred
+
+    def design(self, people: People) -> Array:
+        """Return what is removed, ``(n_people, n_terms)``: site indicators, then confounds."""
+        numbers = site_numbers(people.sites, self.sites)
+        confounds = self._confounds(people, numbers)
+        return np.hstack([np.eye(len(self.sites) + 1)[numbers], confounds / _spread(confounds)])
+
+    def _confounds(self, people: People, numbers: Array) -> Array:
+        confounds = _encode(TableFeatures(self.confound_levels), people)
+        return _centre(confounds, self.confound_means, numbers)
+
+
+def _encode(encoder: TableFeatures, people: People) -> Array:
+    return encoder.transform(people.confounds or [{}] * len(people.sites))
+
+
+def _site_means(values: Array, numbers: Array, n_sites: int) -> Array:
+    """Each site's mean and then the overall one, which also stands in where a site has no value."""
+    present = ~np.isnan(values)
+    members = np.eye(n_sites + 1, dtype=values.dtype)[numbers].T
+    members[-1] = 1
+    sums, counts = members @ np.where(present, values, 0), members @ present.astype(values.dtype)
+    means = sums / np.maximum(counts, 1)
+    return np.where(counts > 0, means, means[-1])
+
+
+def _centre(values: Array, means: Array, numbers: Array) -> Array:
+    row_means = means[numbers]
+    centred = values - row_means
+    # A constant feature leaves rounding error, which scaling would turn into a site indicator.
+    rounding = np.abs(row_means, out=row_means) * (64 * np.finfo(centred.dtype).eps)
+    centred[~(np.abs(centred) > rounding)] = 0
+    return centred
+
+
+def _spread(centred: Array) -> Array:
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(centred))
+    return np.where(spread > 0, spread, 1)

@@ -1,0 +1,91 @@
+"""The supervised step of most models: harmonise the features, then ridge, linear or RBF."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import linalg
+
+from boldfold.arrays import Array, Tree
+from boldfold.models.harmonise import Harmoniser
+from boldfold.models.people import People
+from boldfold.models.ridge import fit_ridge
+
+MAX_LANDMARKS = 500
+"""Up to this many training participants the RBF kernel is exact; beyond, it is Nyström's."""
+
+
+@dataclass(frozen=True)
+class HeadFit:
+    """A fitted supervised step.
+
+    ``state`` is what its ``score`` needs, ``inner`` the out-of-fold ``(n_people, n_columns)``
+    scores of the training participants, and ``details`` whatever explains the fit.
+    """
+
+    state: Tree
+    inner: Array
+    details: Tree = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LinearHead:
+    """Ridge regression on harmonised features, for groups and for continuous outcomes alike."""
+
+    standardise: bool = False
+
+    def fit(self, features: Array, outcomes: Array, people: People) -> HeadFit:
+        """Fit every column of ``outcomes``.
+
+        The details hold the activation ``pattern`` (Haufe et al. 2014): the covariance of each
+        feature with the standardised score. Unlike a weight, it shows where the groups differ.
+        """
+        harmoniser = Harmoniser.fit(features, people, standardise=self.standardise)
+        features = harmoniser.transform(features, people)
+        ridge = fit_ridge(features, outcomes, harmoniser.design(people), people.families)
+        fitted = features @ ridge.weights[:, 0].astype(features.dtype)
+        pattern = fitted @ features / (len(fitted) * (fitted.std() or 1))
+        state = {"harmoniser": vars(harmoniser), "weights": ridge.weights}
+        return HeadFit(state, ridge.inner, {"pattern": pattern})
+
+    def score(self, state: Tree, features: Array, people: People) -> Array:
+        """Return ``(n_people, n_columns)`` raw scores."""
+        features = Harmoniser(**state["harmoniser"]).transform(features, people)
+        return features.astype(float) @ state["weights"].astype(float)
+
+
+@dataclass(frozen=True)
+class KernelHead:
+    """A least-squares SVM with an RBF kernel on standardised features.
+
+    With a squared loss the penalty can be tuned, and all permutations fitted, in closed form.
+    """
+
+    def fit(self, features: Array, outcomes: Array, people: People) -> HeadFit:
+        """Fit every column of ``outcomes``."""
+        harmoniser = Harmoniser.fit(features, people, standardise=True)
+        features = harmoniser.transform(features, people).astype(float)
+        n_landmarks = min(len(features), MAX_LANDMARKS)
+        landmarks = features[np.linspace(0, len(features) - 1, n_landmarks).astype(int)]
+        energies, vectors = linalg.eigh(_rbf(landmarks, landmarks), driver="evd")
+        keep = energies > 1e-8 * energies[-1]
+        whitening = vectors[:, keep] / np.sqrt(energies[keep])
+        linear = LinearHead().fit(_rbf(features, landmarks) @ whitening, outcomes, people)
+        state = {
+            "harmoniser": vars(harmoniser),
+            "landmarks": landmarks,
+            "whitening": whitening,
+            "linear": linear.state,
+        }
+        return HeadFit(state, linear.inner)
+
+    def score(self, state: Tree, features: Array, people: People) -> Array:
+        """Return ``(n_people, n_columns)`` raw scores."""
+        features = Harmoniser(**state["harmoniser"]).transform(features, people).astype(float)
+        mapped = _rbf(features, state["landmarks"]) @ state["whitening"]
+        return LinearHead().score(state["linear"], mapped, people)
+
+
+def _rbf(rows: Array, landmarks: Array) -> Array:
+    """The Gaussian kernel with gamma = 1 / n_features, as suits standardised features."""
+    distances = np.square(rows).sum(1)[:, None] + np.square(landmarks).sum(1)
+    return np.exp(-(distances - 2 * rows @ landmarks.T) / rows.shape[1])

@@ -1,0 +1,108 @@
+"""Ridge regression on many outcome columns at once, tuned by leaving out one family at a time.
+
+One eigendecomposition serves every penalty and every column, so the real labels and all their
+permutations are fitted together.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from boldfold.arrays import Array
+
+PENALTIES = np.logspace(-2.5, 2.5, 11)
+"""Candidates, in units of the mean squared length of a participant's feature vector."""
+
+_NUISANCE_SHRINKAGE = 1 - 1e-6  # keeps leave-out defined where one family fills a whole term
+
+
+@dataclass(frozen=True)
+class RidgeFit:
+    """``weights`` is ``(n_features, n_columns)`` and ``inner`` is ``(n_people, n_columns)``.
+
+    ``inner`` holds each person's score from a fit without their family. Both are scaled so that
+    ``inner`` has unit variance, which makes fits with different penalties comparable.
+    """
+
+    weights: Array
+    inner: Array
+
+
+def fit_ridge(features: Array, outcomes: Array, design: Array, families: Array) -> RidgeFit:
+    """Fit ``outcomes ~ design + features``, penalising the features only.
+
+    Parameters
+    ----------
+    features : (n_people, n_features)
+    outcomes : (n_people, n_columns)
+    design : (n_people, n_terms)
+        Sites and confounds. It must span the constant, and takes no part in the scores.
+    families : (n_people,)
+    """
+    nuisance = linalg.orth(design, rcond=1e-8)
+    basis = nuisance.astype(features.dtype)
+    features = features - basis @ (basis.T @ features)
+    outcomes = outcomes - outcomes.mean(axis=0)
+    energies, directions = _principal_axes(features)
+    if not energies.size:
+        return RidgeFit(np.zeros((features.shape[1], outcomes.shape[1])), np.zeros(outcomes.shape))
+
+    blocks = _family_blocks(families)
+    residuals = outcomes - _NUISANCE_SHRINKAGE * nuisance @ (nuisance.T @ outcomes)
+    slack = [np.eye(b.shape[1]) - _hat(nuisance[b], _NUISANCE_SHRINKAGE) for b in blocks]
+    baseline_errors = _left_out(residuals, slack, blocks)
+    coordinates = directions.T @ residuals
+    block_directions = [directions[block] for block in blocks]
+
+    least = np.full(outcomes.shape[1], np.inf)
+    inner, duals = np.zeros(outcomes.shape), np.zeros(coordinates.shape)
+    for penalty in PENALTIES * energies.sum() / len(features):
+        shrinkage = energies / (energies + penalty)
+        errors = _left_out(
+            residuals - directions @ (shrinkage[:, None] * coordinates),
+            [s - _hat(rows, shrinkage) for s, rows in zip(slack, block_directions, strict=True)],
+            blocks,
+        )
+        loss = np.square(errors).sum(axis=0)
+        better = loss < least
+        least[better] = loss[better]
+        # Subtracting the nuisance-only prediction also removes the left-out site mean, which is
+        # anticorrelated with the left-out label.
+        inner[:, better] = (baseline_errors - errors)[:, better]
+        duals[:, better] = coordinates[:, better] / (energies + penalty)[:, None]
+    spread = np.where(inner.std(axis=0) > 1e-9 * outcomes.std(axis=0), inner.std(axis=0), np.inf)
+    weights = features.T @ (directions @ duals / spread).astype(features.dtype)
+    return RidgeFit(weights, inner / spread)
+
+
+def _principal_axes(features: Array) -> tuple[Array, Array]:
+    """Non-zero eigenvalues and ``(n_people, k)`` eigenvectors of the Gram matrix."""
+    is_wide = features.shape[1] > features.shape[0]
+    gram = features @ features.T if is_wide else features.T @ features
+    energies, vectors = linalg.eigh(gram, driver="evd", overwrite_a=True, check_finite=False)
+    keep = energies > max(energies[-1] * 10 * np.finfo(features.dtype).eps, 1e-20)
+    energies, vectors = energies[keep], vectors[:, keep]
+    if not is_wide:
+        vectors = features @ (vectors / np.sqrt(energies))
+    return energies.astype(float), vectors.astype(float)
+
+
+def _family_blocks(families: Array) -> list[Array]:
+    """Row numbers as one ``(n_families, size)`` array for each family size."""
+    _, numbers, sizes = np.unique(families, return_inverse=True, return_counts=True)
+    order = np.argsort(numbers, kind="stable")
+    return [order[sizes[numbers[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
+
+
+def _hat(rows: Array, shrinkage: Array | float) -> Array:
+    """Each family's block of the hat matrix, from ``(n_families, size, k)`` basis rows."""
+    return (rows * shrinkage) @ rows.transpose(0, 2, 1)
+
+
+def _left_out(residuals: Array, slack: list[Array], blocks: list[Array]) -> Array:
+    """Turn in-sample residuals into those of fits without each family; ``slack`` is I - hat."""
+    errors = np.empty_like(residuals)
+    for matrix, block in zip(slack, blocks, strict=True):
+        errors[block] = np.linalg.inv(matrix) @ residuals[block]
+    return errors

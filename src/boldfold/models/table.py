@@ -1,0 +1,43 @@
+"""Phenotypes as numeric features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.models.people import Record
+
+
+@dataclass(frozen=True)
+class TableFeatures:
+    """Numbers as they are, and one indicator for each text value seen in training.
+
+    Missing and unseen values become NaN, which the harmoniser fills. There is no indicator of
+    being missing, because which tests a person took often follows from the diagnosis.
+    """
+
+    levels: dict[str, list[str]]
+
+    @classmethod
+    def fit(cls, records: Sequence[Record]) -> Self:
+        """Learn the values of each text column."""
+        columns = records[0] if records else ()
+        return cls(
+            {
+                column: sorted({v for record in records if isinstance(v := record[column], str)})
+                for column in columns
+            }
+        )
+
+    def transform(self, records: Sequence[Record]) -> Array:
+        """Return ``(n_people, n_features)``."""
+        features = []
+        for column, levels in sorted(self.levels.items()):
+            values = [record.get(column) for record in records]
+            for level in levels:
+                features.append([v == level if v in levels else np.nan for v in values])
+            if not levels:
+                features.append([np.nan if isinstance(v, str | None) else v for v in values])
+        return np.array(features, dtype=float).reshape(len(features), len(records)).T

@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+from scipy.stats import norm
+from sklearn.linear_model import LogisticRegression
+
+from boldfold.models import ridge
+from boldfold.models.calibrate import Calibration
+from boldfold.models.harmonise import Harmoniser
+from boldfold.models.linear import KernelHead, LinearHead
+from boldfold.models.people import People
+from boldfold.models.protocol import Fusion
+from boldfold.models.table import TableFeatures
+
+
+def unrelated(sites, confounds=()):
+    return People(np.asarray(sites), np.arange(len(sites)), confounds)
+
+
+def naive_score(features, outcome, design, train, test, penalty):
+    """Residualise on the training rows, solve the normal equations, and score the others."""
+    removed = features - design @ np.linalg.lstsq(design[train], features[train])[0]
+    gram = removed[train].T @ removed[train] + penalty * np.eye(features.shape[1])
+    return removed[test] @ np.linalg.solve(gram, removed[train].T @ outcome[train])
+
+
+@pytest.mark.parametrize("n_features", [4, 60])
+def test_inner_scores_equal_refits_without_each_family(monkeypatch, n_features):
+    monkeypatch.setattr(ridge, "PENALTIES", np.array([0.7]))
+    rng = np.random.default_rng(0)
+    features, outcome = rng.normal(size=(30, n_features)), rng.normal(size=30)
+    design = np.column_stack([np.eye(2)[np.arange(30) % 2], rng.normal(size=30)])
+    families = rng.integers(20, size=30)
+    removed = features - design @ np.linalg.lstsq(design, features)[0]
+    penalty = 0.7 * np.square(removed).sum() / 30
+    expected = np.empty(30)
+    for family in set(families):
+        out = families == family
+        expected[out] = naive_score(features, outcome, design, ~out, out, penalty)
+    everyone = np.ones(30, bool)
+    in_sample = naive_score(features, outcome, design, everyone, everyone, penalty)
+
+    fit = ridge.fit_ridge(features, outcome[:, None], design, families)
+
+    np.testing.assert_allclose(fit.inner[:, 0], expected / expected.std(), atol=1e-4)
+    np.testing.assert_allclose(removed @ fit.weights[:, 0], in_sample / expected.std(), atol=1e-4)
+
+
+def test_each_outcome_column_is_fitted_as_if_alone():
+    rng = np.random.default_rng(1)
+    features = rng.normal(size=(40, 8))
+    outcomes = np.column_stack([features[:, 0], rng.normal(size=40)])
+    arguments = np.ones((40, 1)), np.arange(40)
+    together = ridge.fit_ridge(features, outcomes, *arguments)
+    for column in range(2):
+        alone = ridge.fit_ridge(features, outcomes[:, [column]], *arguments)
+        np.testing.assert_allclose(together.inner[:, [column]], alone.inner, atol=1e-8)
+
+
+def test_features_that_are_constant_within_site_score_zero():
+    people = unrelated(["a"] * 7 + ["b"] * 9)
+    features = np.where(people.sites == "a", 0.1, 0.7)[:, None]
+    head = LinearHead(standardise=True)
+    fit = head.fit(features, (np.arange(16) % 2.0)[:, None], people)
+    assert not fit.inner.any()
+    assert not head.score(fit.state, features, people).any()
+
+
+def test_missing_values_take_their_sites_training_mean():
+    people = unrelated(["a"] * 3 + ["b"] * 3)
+    features = np.array([[1.0], [3], [np.nan], [10], [20], [30]])
+    harmonised = Harmoniser.fit(features, people, standardise=False).transform(features, people)
+    assert harmonised.ravel().tolist() == [-1, 1, 0, -10, 0, 10]
+
+
+def test_an_unseen_site_and_a_site_of_one_are_centred_on_the_training_mean():
+    features = np.array([[1.0], [2], [3], [10]])
+    harmoniser = Harmoniser.fit(features, unrelated(["a", "a", "a", "lone"]), standardise=False)
+    centred = harmoniser.transform(np.full((3, 1), 5.0), unrelated(["a", "lone", "new"]))
+    assert centred.ravel().tolist() == [3, 1, 1]
+
+
+def test_confounds_are_removed_from_new_participants():
+    rng = np.random.default_rng(2)
+    age, is_male = rng.normal(size=40), np.arange(40) % 2
+    records = [{"age": a, "sex": ["female", "male"][m]} for a, m in zip(age, is_male, strict=True)]
+    people, features = unrelated(["a"] * 40, records), (3 * age - 2 * is_male)[:, None]
+    train, test = np.arange(30), np.arange(30, 40)
+    harmoniser = Harmoniser.fit(features[train], people.take(train), standardise=False)
+    np.testing.assert_allclose(
+        harmoniser.transform(features[test], people.take(test)), 0, atol=1e-9
+    )
+
+
+def test_a_text_value_that_training_never_saw_is_missing():
+    encoder = TableFeatures.fit([{"hand": "left", "age": 1.0}, {"hand": "right", "age": 2.0}])
+    features = encoder.transform([{"hand": "both", "age": 3.0}, {"hand": "left"}])
+    np.testing.assert_array_equal(features, [[3, np.nan, np.nan], [np.nan, 1, 0]])
+
+
+def test_the_kernel_head_learns_what_no_line_separates():
+    features = np.random.default_rng(3).normal(size=(700, 2))
+    labels = (features[:, 0] * features[:, 1] > 0).astype(float)
+    fit = KernelHead().fit(features[:600], labels[:600, None], unrelated(["a"] * 600))
+    scores = KernelHead().score(fit.state, features[600:], unrelated(["a"] * 100))
+    assert np.mean((scores[:, 0] > 0) == labels[600:]) > 0.85
+
+
+def test_calibration_matches_logistic_regression_where_the_evidence_is_strong():
+    rng = np.random.default_rng(4)
+    scores, site = 3 * rng.normal(size=3000), rng.integers(2, size=3000)
+    labels = (rng.logistic(size=3000) < 0.5 * scores + site - 1).astype(float)
+    sites = site.astype(str)
+    calibration = Calibration.fit(scores[:, None], labels[:, None], sites, is_binary=True)
+    design = np.column_stack([scores, site])
+    expected = LogisticRegression(C=1e6, tol=1e-8).fit(design, labels).predict_proba(design)[:, 1]
+    np.testing.assert_allclose(
+        calibration.predict(scores[:, None], sites)[:, 0], expected, atol=2e-3
+    )
+
+
+def test_a_negative_slope_becomes_its_positive_posterior_mean():
+    rng = np.random.default_rng(5)
+    scores = rng.normal(size=400)
+    outcome = 50 - scores + 10 * rng.normal(size=400)
+    slope, intercept = np.polyfit(scores, outcome, 1)
+    error = np.std(outcome - slope * scores - intercept) / (scores.std() * 20)
+    fitted = Calibration.fit(scores[:, None], outcome[:, None], np.full(400, "a"), is_binary=False)
+    expected = slope + error * norm.pdf(slope / error) / norm.cdf(slope / error)
+    assert slope < 0 < fitted.slope[0] == pytest.approx(expected, rel=1e-2)
+
+
+def test_perfect_scores_and_one_class_sites_give_probabilities_inside_the_unit_interval():
+    labels = np.array([0.0] * 15 + [1] * 5)[:, None]
+    sites = np.array(["controls"] * 10 + ["mixed"] * 10)
+    scores = labels - 0.5
+    probability = Calibration.fit(scores, labels, sites, is_binary=True).predict(scores, sites)
+    assert ((probability > 1e-6) & (probability < 1 - 1e-6)).all()
+    assert ((probability > 0.5) == labels).all()
+
+
+def test_fusion_weights_each_model_by_its_evidence_and_survives_export():
+    rng = np.random.default_rng(6)
+    labels = rng.integers(2, size=(2000, 1)).astype(float)
+    strengths = {"connectivity": 1.0, "networks": 0.0, "covariates": 1.0}
+    scores = {name: s * labels + rng.normal(size=labels.shape) for name, s in strengths.items()}
+    scores["networks"] *= 100
+    sites = np.full(2000, "a")
+    fusion = Fusion.fit(
+        scores, labels, sites, imaging_models=["connectivity", "networks"], is_binary=True
+    )
+    predicted = Fusion.restore(fusion.export()).predict(scores, sites)
+    brier = {name: np.square(values - labels).mean() for name, values in predicted.items()}
+    assert brier["imaging"] == pytest.approx(brier["connectivity"], abs=1e-3)
+    assert brier["combined"] < brier["covariates"] - 0.02
+    assert brier["majority"] == pytest.approx(0.25, abs=1e-3)
