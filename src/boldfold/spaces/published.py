@@ -1,0 +1,78 @@
+"""The 300 regions of Seitzman et al. (2020), and their network labels at any place in the brain."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.spaces.templates import shipped_file
+
+UNASSIGNED = "unassigned"
+
+_PLAIN_NAMES = {
+    "DefaultMode": "default mode",
+    "VentralAttention": "ventral attention",
+    # Dorsal anterior cingulate, anterior insula and anterior prefrontal cortex: the network that
+    # component analyses call executive control.
+    "CinguloOpercular": "executive control",
+    "FrontoParietal": "fronto-parietal",
+    "Visual": "visual",
+    "SomatomotorDorsal": "sensorimotor",
+    "SomatomotorLateral": "sensorimotor",
+    "DorsalAttention": "dorsal attention",
+    "Salience": "salience",
+    "Auditory": "auditory",
+    "ParietoMedial": "parietal memory",
+    "MedialTemporalLobe": "medial temporal",
+    "Reward": "reward",
+    "unassigned": UNASSIGNED,
+}
+NETWORKS = tuple(dict.fromkeys(_PLAIN_NAMES.values()))
+"""Every label, ending with ``UNASSIGNED``."""
+
+_REACH_MM = 15.0
+_FIRST_DEEP_STRUCTURE = 3  # the file's codes 0 to 2 are cortex
+
+
+@dataclass(frozen=True, eq=False)
+class Spheres:
+    """Published regions: (n, 3) centres, and (n,) radii, indices into ``NETWORKS`` and flags."""
+
+    centres_mm: Array
+    radii_mm: Array
+    network: Array
+    is_cortical: Array
+
+
+@cache
+def seitzman_spheres() -> Spheres:
+    """Return the regions as nilearn ships them, in the order of the authors' file."""
+    table = np.loadtxt(
+        shipped_file("seitzman_2018_ROIs_300inVol_MNI_allInfo.txt"), dtype=str, skiprows=1
+    )
+    structure = np.loadtxt(shipped_file("seitzman_2018_ROIs_anatomicalLabels.txt"), skiprows=1)
+    return Spheres(
+        centres_mm=table[:, :3].astype(float),
+        radii_mm=table[:, 3].astype(float),
+        network=np.array([NETWORKS.index(_PLAIN_NAMES[name]) for name in table[:, 5]]),
+        is_cortical=structure < _FIRST_DEEP_STRUCTURE,
+    )
+
+
+def network_at(points_mm: Array, *, cortical: bool = False) -> Array:
+    """Return the network of the nearest published region, as an index into ``NETWORKS``.
+
+    Parameters
+    ----------
+    points_mm : (n_points, 3) array
+        MNI positions. One further than 15 mm from every region is unassigned.
+    cortical
+        The points lie on the cortex, so subcortical and cerebellar regions do not count.
+    """
+    from scipy.spatial import KDTree
+
+    spheres = seitzman_spheres()
+    usable = spheres.is_cortical if cortical else slice(None)
+    _, nearest = KDTree(spheres.centres_mm[usable]).query(points_mm, distance_upper_bound=_REACH_MM)
+    return np.append(spheres.network[usable], NETWORKS.index(UNASSIGNED))[nearest]

@@ -1,0 +1,122 @@
+"""From the voxels of a run to regions or cortical vertices, as one sparse matrix product."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+from scipy import sparse
+
+from boldfold.arrays import Array
+from boldfold.spaces.atlases import Atlas
+from boldfold.spaces.grids import Grid, overlap
+from boldfold.spaces.templates import cortex_coordinates
+
+MIN_COVERAGE = 0.5
+"""The share of a region, or of a vertex's column of cortex, that must lie inside the mask."""
+
+_CORTICAL_DEPTHS = (0.1, 0.3, 0.5, 0.7, 0.9)
+_BLOCK_FRAMES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """Weighted means of voxels. Call it on a (n_frames, n_mask_voxels) series.
+
+    Attributes
+    ----------
+    weights : (n_locations, n_mask_voxels) sparse array
+        The row of a covered location sums to 1.
+    coverage : (n_locations,) array
+        The share of each location that lies inside the mask.
+    """
+
+    weights: sparse.csr_array
+    coverage: Array
+
+    def __call__(self, series: Array) -> Array:
+        """Return the (n_frames, n_locations) means; NaN where coverage is too low."""
+        dtype = np.result_type(series.dtype, np.float32)
+        weights = self.weights.astype(dtype, copy=False)
+        if series.flags.f_contiguous:
+            means = (weights @ series.T).T
+        else:
+            # The product wants each voxel's frames side by side: gather them a block at a time.
+            used = np.flatnonzero(np.bincount(weights.indices))
+            weights = weights[:, used]
+            means = np.empty((len(series), weights.shape[0]), dtype=dtype)
+            for start in range(0, len(series), _BLOCK_FRAMES):
+                block = slice(start, start + _BLOCK_FRAMES)
+                means[block] = (weights @ series[block].take(used, axis=1).T).T
+        means[:, self.coverage < MIN_COVERAGE] = np.nan
+        return means
+
+
+def region_sampler(atlas: Atlas, grid: Grid, mask: Array) -> Sampler:
+    """Return the sampler of an atlas's regions.
+
+    A voxel counts by the volume that it shares with the region, so the atlas may lie on any grid
+    and a small region survives a coarse one.
+
+    Parameters
+    ----------
+    mask : (x, y, z) array
+        The voxels of ``grid`` that the series will hold, in the order of ``volume[mask]``.
+    """
+    return _within(_region_weights(atlas, grid), mask)
+
+
+def cortex_sampler(grid: Grid, mask: Array) -> Sampler:
+    """Return the sampler of the 20,484 vertices of fsaverage5, left hemisphere first.
+
+    A vertex is the mean of five points between the white and the pial surface, each
+    interpolated linearly from the voxels in the mask.
+
+    Parameters
+    ----------
+    mask : (x, y, z) array
+        The voxels of ``grid`` that the series will hold, in the order of ``volume[mask]``.
+    """
+    return _within(_cortex_weights(grid), mask)
+
+
+def _within(weights: sparse.csr_array, mask: Array) -> Sampler:
+    inside = weights[:, np.flatnonzero(mask)]
+    sums = inside.sum(axis=1)
+    inside.data /= np.repeat(sums, np.diff(inside.indptr))
+    # Rounded, so that a region cut exactly in half is treated alike in every orientation.
+    return Sampler(inside, sums.round(6))
+
+
+@lru_cache(maxsize=4)
+def _region_weights(atlas: Atlas, grid: Grid) -> sparse.csr_array:
+    centres_mm, regions, edges_mm = atlas.cells()
+    widths = np.linalg.norm(np.linalg.solve(grid.affine[:3, :3], edges_mm), axis=1)
+    return _box_weights(grid, centres_mm, regions, widths)
+
+
+@lru_cache(maxsize=4)
+def _cortex_weights(grid: Grid) -> sparse.csr_array:
+    white, pial = cortex_coordinates("white"), cortex_coordinates("pial")
+    points_mm = np.concatenate([white + depth * (pial - white) for depth in _CORTICAL_DEPTHS])
+    vertices = np.tile(np.arange(len(white)), len(_CORTICAL_DEPTHS))
+    return _box_weights(grid, points_mm, vertices, np.ones(3))
+
+
+def _box_weights(grid: Grid, centres_mm: Array, rows: Array, widths: Array) -> sparse.csr_array:
+    """Spread boxes of ``widths`` voxels over the voxels, and average the boxes of each row."""
+    axes = []
+    for position, width, size in zip(grid.indices(centres_mm).T, widths, grid.shape, strict=True):
+        first = np.floor(position - width / 2 + 0.5).astype(np.int32)
+        index = first + np.arange(int(np.ceil(width)) + 1, dtype=np.int32)[:, None]
+        share = overlap(index - position, width) * ((index >= 0) & (index < size))
+        axes.append(list(zip(index, share, strict=True)))
+    n_boxes = np.bincount(rows)
+    total = sparse.csr_array((len(n_boxes), int(np.prod(grid.shape))))
+    for (i, share_i), (j, share_j), (k, share_k) in product(*axes):
+        share = share_i * share_j * share_k
+        kept = np.flatnonzero(share > 1e-5)  # less is the rounding of a stored affine
+        voxels = np.ravel_multi_index((i[kept], j[kept], k[kept]), grid.shape)
+        row = rows[kept]
+        total += sparse.csr_array((share[kept] / n_boxes[row], (row, voxels)), shape=total.shape)
+    return total
