@@ -1,0 +1,95 @@
+"""Tables that the report draws as they are: ROC curves, confusion counts and calibration."""
+
+import numpy as np
+import pandas as pd
+
+from boldfold.arrays import Array
+from boldfold.evaluation.groups import group_codes
+from boldfold.evaluation.intervals import wilson
+from boldfold.evaluation.metrics import THRESHOLD
+from boldfold.evaluation.ranks import count_wins
+from boldfold.evaluation.scopes import Scored, pooled_scopes, read_models
+
+_N_STEPS = 100
+
+
+def roc_curves(predictions: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
+    """Each model's ROC curve, with the headline AUC (within site) as its area.
+
+    The curves of the blocks that the AUC compares (one repeat, fold and site) are averaged along
+    the diagonals, weighted by their pairs. Unlike pooling the probabilities, that keeps the area.
+
+    Returns
+    -------
+    DataFrame
+        Columns ``model``, ``false_positive_rate``, ``true_positive_rate``: points from (0, 0) to
+        (1, 1), to be joined by straight lines. A model without a within-site AUC has none.
+    """
+    models = dict(pooled_scopes(read_models(predictions, people, holdout=False)))["within_site"]
+    rows = [(model, *point) for model, scored in models.items() for point in _roc(scored)]
+    return pd.DataFrame(rows, columns=["model", "false_positive_rate", "true_positive_rate"])
+
+
+def _roc(rows: Scored) -> Array:
+    is_case, blocks = rows.truth == 1, rows.fold_blocks
+    scores = np.zeros(len(blocks)) if rows.is_constant else rows.predicted
+    pairs = count_wins(scores, is_case, blocks)[1]
+    if not pairs.any():
+        return np.empty((0, 2))
+    # Each tie group is a straight piece of its block's curve. A person's pairs over the block's
+    # are their step along their own axis; progress is the sum of both rates, from 0 to 2.
+    piece = group_codes(blocks, -scores)
+    block = np.empty(piece.max() + 1, int)
+    block[piece] = blocks
+    weight = np.bincount(blocks, pairs * is_case)[block]
+    rise, length = (np.bincount(piece, each)[weight > 0] for each in (pairs * is_case, pairs))
+    block, weight = group_codes(block[weight > 0]), weight[weight > 0]
+    end = np.cumsum(length / weight) - 2 * block
+    progress = np.linspace(0, 2, 2 * _N_STEPS + 1)
+    done = np.clip(1 - (end - progress[:, None]) * (weight / length), 0, 1)
+    sensitivity = done @ rise / rise.sum()
+    return np.column_stack([progress - sensitivity, sensitivity]).round(9).clip(0, 1)
+
+
+def confusion(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Count each model's calls at a probability of 0.5, averaged over the repeats.
+
+    Returns
+    -------
+    DataFrame
+        Columns ``model``, ``true_positive``, ``false_negative``, ``false_positive``,
+        ``true_negative``. Each row adds up to the number of people.
+    """
+    rows = []
+    for model, part in predictions.dropna(subset="truth").groupby("model", sort=False):
+        cells = 2 * (part["truth"] != 1) + (part["probability"] <= THRESHOLD)
+        share = part["participant_id"].nunique() / len(part)
+        rows.append((model, *np.bincount(cells, minlength=4) * share))
+    cells = ["true_positive", "false_negative", "false_positive", "true_negative"]
+    return pd.DataFrame(rows, columns=["model", *cells]).round(9)
+
+
+def calibration_curve(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Compare each model's probabilities with the share of cases, in bins of equal size.
+
+    There are 2 to 10 bins of about 30 people or more, by their mean probability over the repeats.
+
+    Returns
+    -------
+    DataFrame
+        Columns ``model``, ``probability`` (the bin's mean), ``observed``, ``ci_low``,
+        ``ci_high`` (Wilson's interval, taking people as independent) and ``n``.
+    """
+    rows = []
+    for model, part in predictions.dropna(subset="truth").groupby("model", sort=False):
+        probability, truth = (
+            part.groupby("participant_id")[["probability", "truth"]].mean().T.values
+        )
+        edges = np.linspace(0, 1, np.clip(len(truth) // 30, 2, 10) + 1)[1:-1]
+        bins = group_codes(np.searchsorted(np.quantile(probability, edges), probability))
+        for k, n in enumerate(np.bincount(bins)):
+            observed = truth[bins == k].mean()
+            rows.append((model, probability[bins == k].mean(), observed, *wilson(observed, n), n))
+    return pd.DataFrame(
+        rows, columns=["model", "probability", "observed", "ci_low", "ci_high", "n"]
+    )

@@ -1,0 +1,45 @@
+"""Number the groups (sites, families, folds) that rows belong to, and work within them."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from boldfold.arrays import Array
+
+
+def group_codes(*keys: ArrayLike) -> Array:
+    """Number each distinct combination of the keys from 0, in sorted order."""
+    codes = np.unique(np.asarray(keys[0]), return_inverse=True)[1]
+    for key in keys[1:]:
+        codes = group_codes(codes * len(codes) + group_codes(key))
+    return codes
+
+
+def group_sums(values: Array, groups: Array) -> Array:
+    """Add up the rows of ``values`` (n_rows, ...) by ``group_codes``, giving (n_groups, ...)."""
+    sizes = np.bincount(groups)
+    return np.add.reduceat(values[np.argsort(groups, kind="stable")], np.cumsum(sizes) - sizes)
+
+
+def centre(values: Array, groups: Array) -> Array:
+    """Subtract its group's mean from each row; a constant group becomes exactly zero."""
+    means = (group_sums(values, groups).T / np.bincount(groups)).T
+    centred = values - means[groups]
+    return np.where(np.abs(centred) > 1e-12 * np.abs(values), centred, 0.0)
+
+
+def families_by_kind(families: ArrayLike, strata: Array) -> dict[tuple[int, ...], Array]:
+    """Collect the families whose members lie in the same strata.
+
+    Returns
+    -------
+    dict
+        For each sorted tuple of strata, the rows (n_families, family_size) of its families.
+    """
+    codes = group_codes(families)
+    order = np.lexsort((strata, codes))
+    ends = np.cumsum(np.bincount(codes)).tolist()
+    rows, ordered = order.tolist(), strata[order].tolist()
+    kinds: dict[tuple[int, ...], list[list[int]]] = {}
+    for start, end in zip([0, *ends], ends, strict=False):
+        kinds.setdefault(tuple(ordered[start:end]), []).append(rows[start:end])
+    return {kind: np.array(kinds[kind]) for kind in sorted(kinds)}

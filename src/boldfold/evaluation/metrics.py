@@ -1,0 +1,220 @@
+"""Tables of metrics and of their paired differences, each with a 95% interval."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from boldfold.arrays import Array
+from boldfold.evaluation.groups import centre, group_codes
+from boldfold.evaluation.intervals import Estimate, difference
+from boldfold.evaluation.ranks import count_wins
+from boldfold.evaluation.scopes import (
+    Scored,
+    all_scopes,
+    is_classification,
+    pooled_scopes,
+    read_models,
+)
+
+THRESHOLD = 0.5
+"""A participant is called a case where the probability is above this."""
+
+_NUMBERS = {"value": float, "ci_low": float, "ci_high": float, "n": int}
+_GAINS = ("auc", "r", "r2", "mae")
+_COMPARED = (*_GAINS, "accuracy", "balanced_accuracy", "brier")
+Measure = Callable[[Scored], dict[str, Estimate]]
+
+
+def classification_metrics(
+    predictions: pd.DataFrame, people: pd.DataFrame, *, holdout: bool
+) -> pd.DataFrame:
+    """Score each model overall, within site and at each site.
+
+    Parameters
+    ----------
+    predictions
+        Columns ``participant_id``, ``model``, ``repeat``, ``fold``, ``truth``, ``probability``.
+    people
+        Indexed by participant, with columns ``site`` and ``family``.
+    holdout
+        Whether those scored took no part in fitting any model, which narrows the intervals.
+
+    Returns
+    -------
+    DataFrame
+        Columns ``model``, ``metric``, ``scope``, ``value``, ``ci_low``, ``ci_high``, ``n``.
+        ``combined`` also has its ``auc_gain`` over ``covariates``. Undefined rows are left out.
+    """
+    return _metrics(read_models(predictions, people, holdout=holdout), people, _classification)
+
+
+def regression_metrics(
+    scores: pd.DataFrame, people: pd.DataFrame, *, holdout: bool
+) -> pd.DataFrame:
+    """As `classification_metrics`, for a table with ``predicted`` in place of ``probability``.
+
+    The metrics are ``r``, ``r2`` and ``mae``. Each has a gain, positive where ``combined`` is
+    better than ``covariates``.
+    """
+    return _metrics(read_models(scores, people, holdout=holdout), people, _regression)
+
+
+def paired_differences(table: pd.DataFrame, people: pd.DataFrame, *, holdout: bool) -> pd.DataFrame:
+    """Compare every two models of a predictions or scores table, overall and within site.
+
+    Returns
+    -------
+    DataFrame
+        The metrics table's columns and ``versus``: ``value`` is ``model`` minus ``versus``,
+        and ``model`` is the later of the two in ``table``.
+    """
+    measure, rows = _measure(table), []
+    for scope, models in pooled_scopes(read_models(table, people, holdout=holdout)):
+        found = {name: measure(scored) for name, scored in models.items()}
+        for versus, model in combinations(found, 2):
+            rows += [
+                ((model, versus, metric, scope), difference(estimate, found[versus][metric]))
+                for metric, estimate in found[model].items()
+                if metric in _COMPARED and metric in found[versus]
+            ]
+    return _table(rows, ["model", "versus", "metric", "scope"])
+
+
+def subgroup_metrics(
+    table: pd.DataFrame, people: pd.DataFrame, by: pd.DataFrame, holdout: bool
+) -> pd.DataFrame:
+    """Score each model within site in subgroups, such as by sex, age and motion.
+
+    Parameters
+    ----------
+    by
+        Indexed by participant. Text and two-valued columns are split by level; other numbers
+        into thirds, or halves for fewer than 150 people. Missing values are in no subgroup.
+
+    Returns
+    -------
+    DataFrame
+        Columns ``model``, ``variable``, ``level``, ``metric``, ``value``, ``ci_low``,
+        ``ci_high``, ``n``; levels are text, in ascending order.
+    """
+    models = dict(pooled_scopes(read_models(table, people, holdout=holdout)))["within_site"]
+    measure, rows = _measure(table), []
+    by = by[by.index.isin(table["participant_id"])]
+    for variable in by:
+        for level, members in _levels(by[variable].dropna()):
+            inside = people.index.isin(members)
+            for model, scored in models.items():
+                chosen = inside[scored.sample.person]
+                found = measure(scored.take(chosen)) if chosen.any() else {}
+                rows += [((model, variable, level, name), each) for name, each in found.items()]
+    return _table(rows, ["model", "variable", "level", "metric"])
+
+
+def _levels(values: pd.Series) -> list[tuple[str, pd.Index]]:
+    if not pd.api.types.is_numeric_dtype(values):
+        return [(str(level), part.index) for level, part in values.groupby(values)]
+    n_parts = 3 if len(values) >= 150 else 2
+    bins = (
+        values
+        if values.nunique() <= 2
+        else pd.qcut(values.rank(), n_parts, False, duplicates="drop")
+    )
+    return [
+        (" to ".join(f"{end:.4g}" for end in sorted({part.min(), part.max()})), part.index)
+        for _, part in values.groupby(bins)
+    ]
+
+
+def _measure(table: pd.DataFrame) -> Measure:
+    return _classification if is_classification(table) else _regression
+
+
+def _metrics(models: dict[str, Scored], people: pd.DataFrame, measure: Measure) -> pd.DataFrame:
+    rows: dict[str, list[tuple[tuple[str, ...], Estimate]]] = {name: [] for name in models}
+    for scope, here in all_scopes(models, people):
+        found = {name: measure(scored) for name, scored in here.items()}
+        combined, covariates = found.get("combined", {}), found.get("covariates", {})
+        for metric in _GAINS:
+            if metric in combined and metric in covariates:
+                pair = combined[metric], covariates[metric]
+                combined[f"{metric}_gain"] = difference(*(pair[::-1] if metric == "mae" else pair))
+        for model, estimates in found.items():
+            # Dropping the influences keeps memory from growing with the number of sites.
+            rows[model] += [
+                ((model, metric, scope), replace(each, influence=np.empty(0)))
+                for metric, each in estimates.items()
+            ]
+    return _table((row for part in rows.values() for row in part), ["model", "metric", "scope"])
+
+
+def _table(rows: Iterable[tuple[tuple[str, ...], Estimate]], names: list[str]) -> pd.DataFrame:
+    records = [(*key, each.value, each.ci_low, each.ci_high, each.n) for key, each in rows]
+    return pd.DataFrame(records, columns=[*names, *_NUMBERS]).astype(_NUMBERS)
+
+
+def _classification(rows: Scored) -> dict[str, Estimate]:
+    sample, is_case, called = rows.sample, rows.truth == 1, rows.predicted > THRESHOLD
+    everyone, correct = np.ones(len(is_case)), 1.0 * (called == is_case)
+    wins, pairs = count_wins(called, is_case, rows.repeat_blocks)
+    # Weighting people by their pairs gives each site the same weight in both classes, so that
+    # calling whole sites cases earns nothing.
+    weights = pairs if rows.within_site and np.ptp(rows.site) else everyone
+    if rows.is_constant:
+        auc = balanced = sample.exact(0.5) if pairs.any() else None
+    else:
+        auc = sample.concordance(*count_wins(rows.predicted, is_case, rows.auc_blocks), is_case)
+        balanced = sample.concordance(wins, pairs, is_case)
+    found = {
+        "auc": auc,
+        "accuracy": sample.proportion(correct, everyone),
+        "balanced_accuracy": balanced,
+        "sensitivity": sample.proportion(correct, weights * is_case),
+        "specificity": sample.proportion(correct, weights * ~is_case),
+        "precision": sample.proportion(correct, 1.0 * called),
+        "brier": sample.proportion((rows.predicted - rows.truth) ** 2, everyone),
+    }
+    return {name: estimate for name, estimate in found.items() if estimate is not None}
+
+
+def _regression(rows: Scored) -> dict[str, Estimate]:
+    sample, blocks, errors = rows.sample, rows.fold_blocks, rows.predicted - rows.truth
+    if np.ptp(sample.family) == 0:
+        return {}
+    found = {}
+    x, y = centre(rows.predicted, blocks), centre(rows.truth, blocks)
+    sizes = np.bincount(blocks)[blocks]
+    widen = np.sqrt(sizes / np.maximum(sizes - 1, 1))  # Centring costs a block one of its rows.
+    if sample.count(y != 0) > 2:
+        found["r"] = sample.exact(0.0) if rows.is_constant else _correlation(rows, x, y, widen)
+        unexplained = (
+            sample.ratio((x - y) ** 2, y**2, widen)
+            if rows.within_site
+            else sample.ratio(errors**2, (rows.truth - _mean_of_others(rows)) ** 2)
+        )
+        value, high, low = (
+            round(1 - each, 12)
+            for each in (unexplained.value, unexplained.ci_low, unexplained.ci_high)
+        )
+        found["r2"] = Estimate(value, low, high, unexplained.n, -unexplained.influence)
+    return found | {"mae": sample.ratio(np.abs(errors), np.ones(len(errors)))}
+
+
+def _correlation(rows: Scored, x: Array, y: Array, widen: Array) -> Estimate:
+    x, y = x / np.linalg.norm(x), y / np.linalg.norm(y)
+    r = float(np.clip(x @ y, -1, 1))
+    return rows.sample.correlation(r, widen * (x * y - r * (x**2 + y**2) / 2))
+
+
+def _mean_of_others(rows: Scored) -> Array:
+    """The mean score of a repeat's other folds, or of everyone where there is one fold.
+
+    It is what a model without features predicts. The mean of all rows would have seen the truth
+    that it is judged on, and make that model look worse than chance.
+    """
+    repeat, fold = group_codes(rows.repeat), group_codes(rows.fold)
+    total, size = np.bincount(repeat, rows.truth)[repeat], np.bincount(repeat)[repeat]
+    own_total, own_size = np.bincount(fold, rows.truth)[fold], np.bincount(fold)[fold]
+    return np.divide(total - own_total, size - own_size, out=total / size, where=size > own_size)
