@@ -1,0 +1,299 @@
+"""The networks as scikit-learn estimators."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from boldfold.arrays import Array, Tree
+from boldfold.cnn.recipes import RECIPES, Recipe
+from boldfold.cnn.training import Loss, Member, Trainer, logistic_loss, squared_loss
+from boldfold.devices import resolve_device
+from boldfold.errors import InputError
+
+# On a standardised score. A negative slope would turn a useless model upside down.
+_LEAST_SLOPE = 0.01
+_SLOPE_PRECISION = 1 / 5.0**2
+
+
+class _Ensemble(BaseEstimator):
+    """Networks that each leave out one inner fold, and whose scores are averaged."""
+
+    calibration_: Array
+
+    def __init__(
+        self,
+        *,
+        recipe: str = "default",
+        n_epochs: int | None = None,
+        seed: int = 0,
+        device: str = "auto",
+    ) -> None:
+        self.recipe = recipe
+        self.n_epochs = n_epochs
+        self.seed = seed
+        self.device = device
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
+
+    def raw_scores(self, X: Any) -> Array:
+        """Return the mean score of the networks, ``(n,)``, before calibration."""
+        scores = [
+            [trainer.score(weights, rows) for weights in self.weights_]
+            for trainer, rows in self._portions(X)
+        ]
+        return np.hstack(scores).mean(axis=0, dtype=np.float64)
+
+    def attribution(self, X: Any) -> Array | tuple[Array, ...]:
+        """Return how each participant's calibrated score responds to each voxel, shaped as ``X``.
+
+        The value is the gradient times the voxel's standard deviation in training: the change in
+        log odds, or in the predicted value, were the voxel one deviation higher. Positive means
+        that a higher value speaks for the second class, or for a higher target.
+
+        For a study's map, average each participant's maps from the folds that held them out,
+        then average over all participants, cases and controls alike, keeping the sign.
+        """
+        parts = [trainer.gradients(self.weights_, rows) for trainer, rows in self._portions(X)]
+        maps = tuple(
+            np.concatenate(branch) * (self.calibration_[0] * spread / scale).astype(np.float32)
+            for branch, spread, scale in zip(
+                zip(*parts, strict=True), self.spreads_, self.scales_, strict=True
+            )
+        )
+        return maps if isinstance(X, tuple) else maps[0]
+
+    def export(self) -> Tree:
+        """Return the settings and all that was learned, as arrays and JSON values."""
+        check_is_fitted(self)
+        learned = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        return {"settings": {**self.get_params(), "device": "auto"}, "learned": learned}
+
+    @classmethod
+    def restore(cls, tree: Tree) -> Self:
+        """Rebuild an exported estimator, on whichever device is at hand."""
+        estimator = cls(**tree["settings"])
+        vars(estimator).update(tree["learned"])
+        return estimator
+
+    def _recipe(self) -> Recipe:
+        if self.recipe not in RECIPES:
+            raise InputError(f"There is no recipe {self.recipe!r}. Use {' or '.join(RECIPES)}.")
+        if self.n_epochs is not None and self.n_epochs < 1:
+            raise InputError(f"n_epochs is {self.n_epochs}, but must be 1 or more.")
+        return replace(
+            RECIPES[self.recipe], n_epochs=self.n_epochs or RECIPES[self.recipe].n_epochs
+        )
+
+    def _fit(self, X: Any, targets: Array, groups: Any, loss: Loss) -> None:
+        recipe, branches = self._recipe(), _branches(X)
+        check_consistent_length(*branches, targets, groups)
+        members = _members(targets, groups, recipe.n_members, self.seed)
+        self.spreads_ = [maps.std(axis=0) for maps in branches]
+        if recipe.standardise:
+            self.centres_ = [maps.mean(axis=0) for maps in branches]
+            self.scales_ = [_scale(spread) for spread in self.spreads_]
+        else:
+            self.centres_ = [np.zeros_like(spread) for spread in self.spreads_]
+            self.scales_ = [np.ones_like(spread) for spread in self.spreads_]
+        trainer = self._trainer(branches)
+        fits = trainer.train(members, targets, loss)
+        self.weights_ = [fit.weights for fit in fits]
+        self.history_ = {
+            "training_loss": np.array([fit.training_loss for fit in fits]),
+            "held_out_loss": np.array([fit.held_out_loss for fit in fits]),
+        }
+        self.inner_scores_ = np.empty(len(targets))
+        for member, fit in zip(members, fits, strict=True):
+            self.inner_scores_[member.held_out] = trainer.score(fit.weights, member.held_out)
+        self.calibration_ = _calibrate(self.inner_scores_, targets, loss)
+
+    def _trainer(self, branches: list[Array]) -> Trainer:
+        scaled = [
+            (maps - centre) / scale
+            for maps, centre, scale in zip(branches, self.centres_, self.scales_, strict=True)
+        ]
+        return Trainer(self._recipe(), scaled, resolve_device(self.device))
+
+    def _portions(self, X: Any) -> Iterator[tuple[Trainer, Array]]:
+        """New participants on the device, a hundred at a time."""
+        check_is_fitted(self)
+        branches = _branches(X)
+        found, known = [m.shape[1:] for m in branches], [c.shape for c in self.centres_]
+        if found != known:
+            raise InputError(
+                f"The network was trained on maps shaped {known}, as (n_maps, x, y, z) for each "
+                f"branch, but these are {found}. Give it the same maps on the same grid."
+            )
+        for start in range(0, len(branches[0]), 100):
+            portion = [maps[start : start + 100] for maps in branches]
+            yield self._trainer(portion), np.arange(len(portion[0]))
+
+    def _calibrated(self, X: Any) -> Array:
+        scores = self.raw_scores(X)
+        slope, intercept = self.calibration_
+        return slope * scores + intercept
+
+
+class CNNClassifier(ClassifierMixin, _Ensemble):
+    """Tell two groups apart from their maps, with an average of 3D convolutional networks.
+
+    ``X`` is finite and ``(n, n_maps, x, y, z)``, or a tuple of such arrays with one for each
+    branch. Branches may differ in their maps and grids.
+
+    Parameters
+    ----------
+    recipe
+        ``"default"``, or ``"zou2017"`` for the paper's network and training, which take the
+        output of ``pool_functional`` and ``pool_structural``.
+    n_epochs
+        In place of the recipe's own number.
+    seed
+        Decides the inner folds, the first weights and every draw of training.
+    device
+        ``auto``, ``cpu``, ``cuda`` or ``mps``.
+
+    Attributes
+    ----------
+    inner_scores_ : (n,) array
+        Each training participant's raw score from the one network that left them out.
+    history_
+        ``training_loss`` and ``held_out_loss``, each ``(n_networks, n_epochs)``.
+    calibration_ : (2,) array
+        The positive slope and the intercept that turn raw scores into log odds.
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from labels ``y``. Rows with equal ``groups`` stay in the same inner fold."""
+        y = _targets(y, dtype=None)
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        if len(classes) != 2:
+            raise InputError(
+                f"Only binary classification is supported, but y has {len(classes)} class(es)."
+            )
+        self._fit(X, labels, groups, logistic_loss)
+        self.classes_ = classes
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the calibrated log odds of ``classes_[1]``, ``(n,)``."""
+        return self._calibrated(X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the calibrated probabilities of ``classes_``, ``(n, 2)``."""
+        return expit(np.outer(self._calibrated(X), [-1, 1]))
+
+    def predict(self, X: Any) -> Array:
+        """Return the likelier class, ``(n,)``."""
+        is_second = self._calibrated(X) > 0
+        return self.classes_[is_second.astype(int)]
+
+    def export(self) -> Tree:
+        """Return the settings and all that was learned, as arrays and JSON values."""
+        tree = super().export()
+        tree["learned"]["classes_"] = self.classes_.tolist()
+        return tree
+
+    @classmethod
+    def restore(cls, tree: Tree) -> Self:
+        """Rebuild an exported classifier, on whichever device is at hand."""
+        estimator = super().restore(tree)
+        estimator.classes_ = np.array(estimator.classes_)
+        return estimator
+
+
+class CNNRegressor(RegressorMixin, _Ensemble):
+    """Predict a number from maps. Parameters, input and attributes are as in ``CNNClassifier``.
+
+    Raw scores and losses are in standard deviations of the training targets, about their mean.
+    """
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from targets ``y``. Rows with equal ``groups`` stay in the same inner fold."""
+        y = _targets(y, dtype=np.float64)
+        unit = y.std() or 1.0
+        targets = (y - y.mean()) / unit
+        self._fit(X, targets, groups, squared_loss)
+        self.calibration_ = self.calibration_ * unit + [0, y.mean()]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Return the calibrated predictions, ``(n,)``, in the target's units."""
+        return self._calibrated(X)
+
+
+def _branches(X: Any) -> list[Array]:
+    branches = [
+        check_array(maps, dtype=np.float32, allow_nd=True, input_name="X")
+        for maps in (X if isinstance(X, tuple) else [X])
+    ]
+    if not branches or any(maps.ndim != 5 or maps.size == 0 for maps in branches):
+        raise InputError(
+            "X must be (n, n_maps, x, y, z), or a tuple of such arrays with one for each branch, "
+            f"but its shapes are {[maps.shape for maps in branches]}."
+        )
+    check_consistent_length(*branches)
+    return branches
+
+
+def _targets(y: Any, dtype: type | None) -> Array:
+    return check_array(column_or_1d(y, warn=True), dtype=dtype, ensure_2d=False, input_name="y")
+
+
+def _scale(spread: Array) -> Array:
+    """Each voxel's deviation, raised so that the nearly constant ones are not blown up."""
+    variance = np.square(spread)
+    n_varying = np.count_nonzero(variance, axis=(1, 2, 3), keepdims=True)
+    typical = variance.sum(axis=(1, 2, 3), keepdims=True) / np.maximum(n_varying, 1)
+    return np.sqrt(np.where(n_varying, 0.75 * variance + 0.25 * typical, 1)).astype(np.float32)
+
+
+def _members(targets: Array, groups: Any, n_members: int, seed: int) -> list[Member]:
+    """Deal whole groups to the inner folds, in order of size and then of mean target."""
+    _, group = np.unique(np.arange(len(targets)) if groups is None else groups, return_inverse=True)
+    sizes = np.bincount(group)
+    if len(sizes) < n_members:
+        raise InputError(
+            f"The network needs {n_members} or more participants of different families, to fill "
+            f"its inner folds, but n_samples={len(targets)} hold {len(sizes)}."
+        )
+    rng = np.random.default_rng(seed)
+    order = np.lexsort([rng.permutation(len(sizes)), np.bincount(group, targets) / sizes, sizes])
+    fold = (np.argsort(order) % n_members)[group]
+    return [
+        Member(np.flatnonzero(fold != k), np.flatnonzero(fold == k), int(rng.integers(2**63)))
+        for k in range(n_members)
+    ]
+
+
+def _calibrate(scores: Array, targets: Array, loss: Loss) -> Array:
+    """The slope and intercept that minimise ``loss``, with a weak prior on the slope."""
+    unit = scores.std() or 1.0
+    design = torch.tensor(np.column_stack([(scores - scores.mean()) / unit, np.ones(len(scores))]))
+    truth = torch.tensor(targets, dtype=torch.float64)
+
+    def objective(values: Array) -> tuple[float, Array]:
+        line = torch.tensor(values, requires_grad=True)
+        value = loss(design @ line, truth, reduction="sum") + _SLOPE_PRECISION * line[0] ** 2 / 2
+        return value.item(), torch.autograd.grad(value, line)[0].numpy()
+
+    bounds = [(_LEAST_SLOPE, None), (None, None)]
+    slope, intercept = minimize(objective, [1.0, 0.0], jac=True, bounds=bounds).x
+    return np.array([slope / unit, intercept - slope * scores.mean() / unit])

@@ -1,0 +1,109 @@
+"""Layers of a stack: independent networks of one architecture that are computed together.
+
+The members of a stack lie side by side along the channel axis of every activation, and along
+the first axis of every weight. Convolutions are grouped by member and batch norm is per channel,
+so members never mix. Each member draws from a generator of its own, so it learns the same
+whatever it is stacked with. A single network is a stack of one.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Generators: TypeAlias = Sequence[torch.Generator]
+"""One for each member, on the device that holds the stack."""
+
+
+class Convolution(nn.Module):
+    """An unpadded 3D convolution of stride 1, without bias, on channels-last maps."""
+
+    def __init__(self, generators: Generators, n_in: int, n_out: int, width: int) -> None:
+        super().__init__()
+        self.n_members = len(generators)
+        weight = _xavier(generators, (n_out, n_in, width, width, width))
+        # The weight's layout selects the kernel. For one input channel, oneDNN's channels-last
+        # weight gradient is several times faster than the one it uses by default.
+        self.weight = nn.Parameter(weight.to(memory_format=torch.channels_last_3d))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        """``(batch, n_members * n_in, x, y, z)`` to ``(batch, n_members * n_out, ...)``."""
+        return functional.conv3d(maps, self.weight, groups=self.n_members)
+
+
+class Dense(nn.Module):
+    """A fully connected layer without bias."""
+
+    def __init__(self, generators: Generators, n_in: int, n_out: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(_xavier(generators, (n_out, n_in)).view(-1, n_out, n_in))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """``(batch, n_members, n_in)`` to ``(batch, n_members, n_out)``."""
+        return torch.bmm(self.weight, features.permute(1, 2, 0)).permute(2, 0, 1)
+
+
+class Bias(nn.Module):
+    """Adds one number to each channel."""
+
+    def __init__(self, generators: Generators, n_channels: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(
+            torch.zeros(len(generators) * n_channels, device=generators[0].device)
+        )
+
+    def forward(self, values: Tensor) -> Tensor:
+        """``(batch, n_members * n_channels, ...)`` to the same."""
+        return values + self.bias.view(-1, *[1] * (values.ndim - 2))
+
+
+class BatchNorm(nn.Module):
+    """Batch normalisation with PyTorch's constants. Its shift stands in for a layer's bias."""
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, generators: Generators, n_channels: int) -> None:
+        super().__init__()
+        ones = torch.ones(len(generators) * n_channels, device=generators[0].device)
+        self.weight = nn.Parameter(ones.clone())
+        self.bias = nn.Parameter(torch.zeros_like(ones))
+        self.register_buffer("mean", torch.zeros_like(ones))
+        self.register_buffer("variance", ones)
+
+    def forward(self, values: Tensor) -> Tensor:
+        """``(batch, n_members * n_channels, ...)`` to the same."""
+        return functional.batch_norm(
+            values, self.mean, self.variance, self.weight, self.bias, self.training
+        )
+
+
+class Dropout(nn.Module):
+    """Dropout whose masks come from the members' generators."""
+
+    def __init__(self, generators: Generators, rate: float) -> None:
+        super().__init__()
+        self.generators, self.rate = generators, rate
+
+    def forward(self, features: Tensor) -> Tensor:
+        """``(batch, n_members, n_features)`` to the same."""
+        if not self.training:
+            return features
+        draws = _uniform(self.generators, (len(features), features.shape[2])).transpose(0, 1)
+        return features * draws.ge_(self.rate).div_(1 - self.rate).to(features.dtype)
+
+
+def _uniform(generators: Generators, shape: tuple[int, ...]) -> Tensor:
+    draws = torch.empty(len(generators), *shape, device=generators[0].device)
+    for draw, generator in zip(draws, generators, strict=True):
+        draw.uniform_(generator=generator)
+    return draws
+
+
+def _xavier(generators: Generators, shape: tuple[int, ...]) -> Tensor:
+    """Glorot and Bengio's uniform weights, ``(n_members * shape[0], *shape[1:])``."""
+    limit = math.sqrt(6 / ((shape[0] + shape[1]) * math.prod(shape[2:])))
+    return _uniform(generators, shape).flatten(0, 1).mul_(2 * limit).sub_(limit)

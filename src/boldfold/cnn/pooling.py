@@ -1,0 +1,42 @@
+"""The first layer of Zou's network. It has no weights, so it runs once for each participant."""
+
+from functools import reduce
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.errors import InputError
+
+FUNCTIONAL_SHAPE = (23, 30, 23)
+STRUCTURAL_SHAPE = (22, 29, 25)
+
+
+def pool_functional(maps: Array) -> Array:
+    """Max-pool cropped 3 mm maps ``(..., 47, 60, 46)`` by 2, to ``(..., 23, 30, 23)``.
+
+    Voxels without data (NaN) count as zero, as in the maps that the paper used.
+    """
+    return _max_pool(maps, (47, 60, 46), 2)
+
+
+def pool_structural(maps: Array) -> Array:
+    """Max-pool cropped 1.5 mm maps ``(..., 90, 117, 100)`` by 4, to ``(..., 22, 29, 25)``.
+
+    Voxels without data (NaN) count as zero, as in the maps that the paper used.
+    """
+    return _max_pool(maps, (90, 117, 100), 4)
+
+
+def _max_pool(maps: Array, shape: tuple[int, int, int], width: int) -> Array:
+    if maps.shape[-3:] != shape:
+        raise InputError(
+            f"Zou's network takes these maps cropped to {shape}, but their shape is {maps.shape}."
+        )
+    pooled = np.where(np.isfinite(maps), maps, 0).astype(np.float32, copy=False)
+    for axis in (-3, -2, -1):
+        along = np.moveaxis(pooled, axis, 0)
+        end = len(along) // width * width
+        pooled = np.moveaxis(
+            reduce(np.maximum, (along[i:end:width] for i in range(width))), 0, axis
+        )
+    return np.ascontiguousarray(pooled)

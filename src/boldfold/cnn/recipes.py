@@ -1,0 +1,64 @@
+"""What is trained, and how."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+from boldfold.cnn.compact import CompactNetwork
+from boldfold.cnn.paper import PaperNetwork
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An architecture and its training.
+
+    Attributes
+    ----------
+    optimiser
+        Must update each weight from its own gradient alone, or the members of a stack would mix.
+    schedule
+        The factor on the learning rate, given the epoch (from 0) and the number of epochs.
+    n_members
+        Networks in one fit. Each leaves out one of as many inner folds.
+    standardise
+        Whether each voxel is centred and scaled over the training participants.
+    allow_bfloat16
+        Whether the network is large enough to gain from it, on a processor that has it.
+    """
+
+    network: type[PaperNetwork] | type[CompactNetwork]
+    optimiser: Callable[[Iterable[torch.Tensor]], torch.optim.Optimizer]
+    schedule: Callable[[int, int], float]
+    n_epochs: int
+    batch_size: int
+    n_members: int
+    standardise: bool
+    allow_bfloat16: bool
+
+
+RECIPES = {
+    "default": Recipe(
+        network=CompactNetwork,
+        optimiser=partial(torch.optim.AdamW, lr=1e-2, weight_decay=0.05, fused=True),
+        schedule=lambda epoch, n_epochs: (1 + math.cos(math.pi * epoch / n_epochs)) / 2,
+        n_epochs=12,
+        batch_size=16,
+        n_members=3,
+        standardise=True,
+        allow_bfloat16=False,
+    ),
+    # The paper gives no momentum and mentions no weight decay.
+    "zou2017": Recipe(
+        network=PaperNetwork,
+        optimiser=partial(torch.optim.SGD, lr=1e-4, momentum=0.9, fused=True),
+        schedule=lambda epoch, n_epochs: 0.5 ** (epoch // 20),
+        n_epochs=100,
+        batch_size=20,
+        n_members=4,
+        standardise=False,
+        allow_bfloat16=True,
+    ),
+}
