@@ -1,0 +1,201 @@
+"""Volume images: checked from the header first, then decompressed one frame at a time."""
+
+import json
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.filebasedimages import ImageFileError
+from nibabel.openers import ImageOpener
+from nibabel.spatialimages import HeaderDataError
+
+from boldfold.arrays import Array
+from boldfold.errors import InputError
+from boldfold.formats.atomic import atomic_path
+
+MAX_VOXELS = 512**3
+MAX_FRAMES = 10_000
+MAX_VALUES = 2**33
+TR_RANGE_SECONDS = (0.05, 30.0)
+_SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6, "unknown": 1.0}
+_DAMAGE = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
+
+
+@dataclass(frozen=True)
+class RepetitionTime:
+    """The time between frames, with a sentence for each source that it overruled."""
+
+    seconds: float
+    notes: tuple[str, ...] = ()
+
+
+def open_image(path: Path, *, ndim: int) -> Any:
+    """Check the header of a NIfTI or MGH image of `ndim` axes; the data stay on disk.
+
+    Trailing axes of length one are tolerated, so use ``image.shape[:ndim]``.
+    """
+    if path.is_symlink() and not path.exists():
+        raise InputError(
+            f"{path} is a link to a file that is absent. In a DataLad dataset, run `datalad get`."
+        )
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path.")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty. Copy or download it again.")
+    with _naming_damage(path):
+        image: Any = nib.load(path)
+    if not isinstance(image, nib.Nifti1Pair | nib.MGHImage):
+        raise InputError(f"{path} is not a NIfTI or MGH volume. Convert it to NIfTI.")
+    if image.get_data_dtype().kind not in "iuf":
+        raise InputError(f"{path} holds colours or complex numbers. Give a real-valued image.")
+    _check_shape(path, tuple(int(n) for n in image.shape), ndim)
+    _check_orientation(path, image)
+    return image
+
+
+def read_frames(image: Any) -> Iterator[Array]:
+    """Yield each (x, y, z) frame of an opened image, holding one frame in memory.
+
+    The array is overwritten by the next frame. Integers stay integers unless the header
+    scales them. Reading to the end also verifies the checksum of a compressed file.
+    """
+    proxy, path = image.dataobj, Path(image.get_filename())
+    stored = np.empty(math.prod(int(n) for n in proxy.shape[:3]), proxy.dtype)
+    frame = stored.reshape(proxy.shape[:3], order="F")
+    is_scaled = (proxy.slope, proxy.inter) != (1, 0)
+    opener: Any = igzip.open if path.suffix in {".gz", ".mgz"} else ImageOpener
+    with _naming_damage(path), opener(str(path), "rb") as stream:
+        stream.seek(proxy.offset)
+        for _ in range(math.prod(proxy.shape[3:])):
+            if stream.readinto(stored.view(np.uint8)) != stored.nbytes:
+                raise EOFError("it holds less data than its header promises")
+            yield frame * np.float32(proxy.slope) + np.float32(proxy.inter) if is_scaled else frame
+        stream.read(1)
+
+
+def read_image(path: Path, *, ndim: int) -> nib.Nifti1Image:
+    """Read a whole image of `ndim` axes (3 or 4) into memory."""
+    image = open_image(path, ndim=ndim)
+    for index, frame in enumerate(read_frames(image)):
+        if index == 0:
+            shape = (*frame.shape, math.prod(image.shape[3:]))
+            values = np.empty(shape, frame.dtype.newbyteorder("="), order="F")
+        values[..., index] = frame
+    kind = nib.Nifti2Image if isinstance(image.header, nib.Nifti2Header) else nib.Nifti1Image
+    loaded = kind(values if ndim == 4 else values[..., 0], image.affine, image.header)
+    loaded.set_data_dtype(values.dtype)
+    return loaded
+
+
+def write_image(image: nib.Nifti1Image, path: Path) -> None:
+    """Write a ``.nii`` or ``.nii.gz`` file, whole or not at all; equal images give equal bytes."""
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        if path.suffix == ".gz":
+            with igzip.IGzipFile("", "wb", fileobj=file, mtime=0) as stream:
+                image.to_stream(stream)
+        else:
+            image.to_stream(file)
+
+
+def repetition_time(image: Any, given_seconds: float | None = None) -> RepetitionTime:
+    """Settle the TR of an opened run: the given one, else its JSON sidecar's, else its header's.
+
+    There is no default. A header that says 1 without a unit says nothing, since that is what
+    NIfTI writers leave there.
+    """
+    path = Path(image.get_filename())
+    low, high = TR_RANGE_SECONDS
+    stated = {
+        "the study": given_seconds,
+        "the sidecar": _sidecar_seconds(path),
+        "the image header": _header_seconds(image),
+    }
+    found = [(source, seconds) for source, seconds in stated.items() if seconds is not None]
+    if not found:
+        raise InputError(f"{path} does not state its repetition time. Give it in seconds: --tr.")
+    source, seconds = found[0]
+    if not low <= seconds <= high:
+        raise InputError(
+            f"{path}: {source} gives a repetition time of {seconds:g} s, outside {low:g} to "
+            f"{high:g} s. Give the right one in seconds with --tr."
+        )
+    notes = tuple(
+        f"A repetition time of {seconds:g} s was used, although {other} says {value:g} s."
+        for other, value in found[1:]
+        if not math.isclose(value, seconds, rel_tol=1e-3)
+    )
+    return RepetitionTime(float(seconds), notes)
+
+
+def _header_seconds(image: Any) -> float | None:
+    step = float(f"{image.header.get_zooms()[3]:.7g}")  # the header's float32 0.8 means 0.8
+    unit = "msec" if isinstance(image, nib.MGHImage) else image.header.get_xyzt_units()[1]
+    if not step > 0 or unit not in _SECONDS_PER_UNIT or (unit, step) == ("unknown", 1):
+        return None
+    return round(step * _SECONDS_PER_UNIT[unit], 9)
+
+
+def _sidecar_seconds(path: Path) -> float | None:
+    sidecar = path.with_name(path.name.removesuffix(".gz")).with_suffix(".json")
+    if not sidecar.is_file():
+        return None
+    try:
+        seconds = json.loads(sidecar.read_bytes()).get("RepetitionTime")
+        return None if seconds is None else float(seconds)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{sidecar} is not a JSON object with RepetitionTime in seconds ({error}). Correct it."
+        ) from error
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not an image ({error}). Copy or download it again."
+        ) from error
+
+
+def _check_shape(path: Path, shape: tuple[int, ...], ndim: int) -> None:
+    size = "x".join(map(str, shape))
+    n_frames = math.prod(shape[3:])
+    if len(shape) < ndim or min(shape) < 1 or max(shape[ndim:], default=1) > 1:
+        wanted = "a 4D run, with time as its last axis" if ndim == 4 else "one 3D volume"
+        raise InputError(f"{path} is a {len(shape)}D image ({size}). Give {wanted}.")
+    if ndim == 4 and n_frames == 1:
+        raise InputError(f"{path} is a single 3D volume ({size}). Give a 4D run.")
+    n_voxels = math.prod(shape[:3])
+    if n_voxels > MAX_VOXELS or n_frames > MAX_FRAMES or n_voxels * n_frames > MAX_VALUES:
+        raise InputError(
+            f"{path} is {size}, above the limits of {MAX_VOXELS:,} voxels, {MAX_FRAMES:,} frames "
+            f"and {MAX_VALUES:,} values in all. Resample it, or split it into runs."
+        )
+
+
+def _check_orientation(path: Path, image: Any) -> None:
+    if not np.isfinite(image.affine).all() or abs(np.linalg.det(image.affine)) < 1e-9:
+        raise InputError(f"{path} has a singular or non-finite affine. Repair its header.")
+    if isinstance(image, nib.MGHImage):
+        return
+    header = image.header
+    if not header["qform_code"] and not header["sform_code"]:
+        raise InputError(
+            f"{path} has neither a qform nor an sform, so its left side is unknown. "
+            "Set the orientation in its header."
+        )
+    # The qform's rotation is proper and its voxel sizes positive, so pixdim[0] is its handedness.
+    is_opposed = (header["pixdim"][0] < 0) != (np.linalg.det(image.affine) < 0)
+    if header["qform_code"] and header["sform_code"] and is_opposed:
+        raise InputError(
+            f"{path} has a qform and an sform of opposite handedness, so its left side is "
+            "unknown. Find out which is right and copy it over the other."
+        )

@@ -1,0 +1,188 @@
+"""Regression, censoring and filtering of one run.
+
+Every step is linear in time, so each is applied once to an identity matrix. The series itself
+then meets a single matrix product, in which censored frames take no part.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.errors import InputError
+from boldfold.signal.spectra import band_bins, band_pass, padded_length, sample_locations
+
+MIN_FREEDOM = 10
+MIN_BAND_FREEDOM = 4
+
+
+@dataclass(frozen=True)
+class Cleaner:
+    """The matrices that clean one run; each takes the output of `kept_frames`.
+
+    Attributes
+    ----------
+    kept
+        ``(n_frames,)``, False where censored.
+    to_unfiltered
+        ``(n_frames, n_kept)``: residuals with the gaps bridged, evenly spaced for spectra.
+    to_band, waves
+        ``(n_waves, n_kept)`` and ``(n_kept, n_waves)``: ``waves @ to_band`` gives the band-passed
+        residuals at the kept frames. The waves are orthonormal and the result has zero mean, so
+        correlations can be taken on the far shorter output of `to_band`.
+    n_unprojected
+        Confounds that were regressed out before filtering only, because the band is too small.
+    """
+
+    kept: Array
+    to_unfiltered: Array
+    to_band: Array
+    waves: Array
+    n_unprojected: int
+
+    def kept_frames(self, series: Array) -> Array:
+        """The kept frames less the first, whose large baseline would swamp float32 sums."""
+        frames = series[self.kept]
+        frames -= frames[0].copy()
+        return frames
+
+    def unfiltered(self, series: Array) -> Array:
+        """Clean ``(n_frames, n_locations)`` without filtering; the shape stays."""
+        return self.to_unfiltered.astype(series.dtype) @ self.kept_frames(series)
+
+    def filtered(self, series: Array) -> Array:
+        """Clean and band-pass ``(n_frames, n_locations)`` to ``(n_kept, n_locations)``."""
+        coefficients = self.to_band.astype(series.dtype) @ self.kept_frames(series)
+        return self.waves.astype(series.dtype) @ coefficients
+
+
+def regress(series: Array, confounds: Array | None = None, *, detrend_order: int = 1) -> Array:
+    """Residuals of ``(n_frames, n_locations)`` on a polynomial and ``(n_frames, n_confounds)``.
+
+    Dependent or constant confounds are harmless. The mean is not restored.
+    """
+    centred = series - series.mean(axis=0)
+    basis = _trends(np.arange(len(series)), detrend_order)
+    if confounds is not None:
+        basis = np.hstack([basis, _span(_detrended(confounds, basis))])
+    return _without(centred, basis.astype(centred.dtype))
+
+
+def plan_cleaning(
+    series: Array,
+    confounds: Array,
+    kept: Array,
+    *,
+    tr_seconds: float,
+    band_hz: tuple[float, float],
+    detrend_order: int = 1,
+    filter_confounds: bool = True,
+) -> Cleaner:
+    """Work out how to clean one run.
+
+    In order: regress on the kept frames, bridge the censored ones, band-pass. Filtering alone
+    would correlate the residuals with the confounds again (Lindquist et al. 2019), so with
+    `filter_confounds` the directions that would do so are removed first.
+
+    Parameters
+    ----------
+    series
+        ``(n_frames, n_locations)``, finite at the kept frames. Only its mean spectrum is used.
+    confounds
+        ``(n_frames, n_confounds)``; there may be none.
+    kept
+        ``(n_frames,)``, False where censored.
+    """
+    n_frames, times = len(kept), np.flatnonzero(kept)
+    bins = band_bins(n_frames, tr_seconds=tr_seconds, band_hz=band_hz)
+    band_freedom = 2 * (bins.stop - bins.start) * len(times) // padded_length(n_frames)
+    trends = _trends(times, detrend_order)
+    nuisance = _detrended(confounds[kept], trends)
+    design = np.hstack([trends, _span(nuisance)])
+    if len(times) - design.shape[1] < MIN_FREEDOM or band_freedom < MIN_BAND_FREEDOM:
+        raise InputError(
+            f"{len(times)} usable frames and {detrend_order + 1 + confounds.shape[1]} regressors "
+            f"leave too few degrees of freedom (at least {MIN_FREEDOM} are needed, and "
+            f"{MIN_BAND_FREEDOM} within the band). Use a longer run, or fewer confounds in [denoise]."
+        )
+    residual = _without(np.eye(len(times)), design)
+    bridge, levelled = _bridges(residual @ sample_locations(series)[kept], kept)
+    passed = band_pass(bridge, tr_seconds=tr_seconds, band_hz=band_hz)[kept]
+    leaks = _span(passed.T @ nuisance) if filter_confounds else nuisance[:, :0]
+    n_projected = min(leaks.shape[1], band_freedom // 2)
+    filtered = passed @ _without(residual, leaks[:, :n_projected])
+    waves = _waves(times, np.arange(bins.start, bins.stop) / padded_length(n_frames))
+    return Cleaner(
+        kept=kept,
+        to_unfiltered=levelled @ residual,
+        to_band=waves.T @ (filtered - filtered.mean(axis=0)),
+        waves=waves,
+        n_unprojected=leaks.shape[1] - n_projected,
+    )
+
+
+def _bridges(residuals: Array, kept: Array) -> tuple[Array, Array]:
+    """Two ``(n_frames, n_kept)`` matrices that fill censored frames from the kept ones.
+
+    The first gives each gap its expected value under the run's own autocorrelation: near zero
+    for white noise, the continued wave for a slow rhythm. Splines inflate the slow power of the
+    one, and zeros scatter the power of the other. An expected value varies less than a real one,
+    so the second matrix also restores, frequency by frequency, the power that is lost.
+    """
+    n_frames = len(kept)
+    bridge = np.eye(n_frames)[:, kept]
+    if kept.all():
+        return bridge, bridge
+    covariance = _autocorrelation(residuals, kept)
+    bridge[~kept] = np.linalg.solve(covariance[kept][:, kept], covariance[kept][:, ~kept]).T
+    response = np.fft.rfft(bridge, axis=0)
+    cross = np.fft.rfft(covariance, axis=0)
+    whole = (cross * np.fft.rfft(np.eye(n_frames), axis=0).conj()).real.sum(axis=1)
+    bridged = (cross[:, kept] * response.conj()).real.sum(axis=1)
+    gain = np.sqrt(whole / bridged)
+    return bridge, np.fft.irfft(gain[:, None] * response, n=n_frames, axis=0)
+
+
+def _autocorrelation(residuals: Array, kept: Array) -> Array:
+    """The ``(n_frames, n_frames)`` stationary correlation that the locations share."""
+    frames = np.arange(len(kept))
+    lags = np.abs(np.subtract.outer(frames, frames))
+    observed, unit = lags[kept][:, kept].ravel(), _unit_columns(residuals)
+    sums = np.bincount(observed, (unit @ unit.T).ravel(), len(kept))
+    by_lag = sums / np.maximum(np.bincount(observed, minlength=len(kept)), 1)
+    # Gaps can make the estimate indefinite: taper the long lags, then keep the spectrum positive.
+    power = np.fft.hfft(by_lag * np.exp(-((6 * frames / len(kept)) ** 2)))
+    floor = 1e-4 * power.mean() + np.finfo(np.float32).tiny
+    return np.fft.ihfft(np.maximum(power, floor)).real[lags]
+
+
+def _trends(times: Array, order: int) -> Array:
+    scaled = (times - times.mean()) / max(np.ptp(times), 1)
+    return np.linalg.qr(np.vander(scaled, order + 1, increasing=True)).Q
+
+
+def _waves(times: Array, cycles_per_frame: Array) -> Array:
+    phases = 2 * np.pi * np.outer(times, cycles_per_frame)
+    waves = np.hstack([np.cos(phases), np.sin(phases)])
+    return np.linalg.qr(waves - waves.mean(axis=0)).Q
+
+
+def _detrended(confounds: Array, trends: Array) -> Array:
+    """Confounds on one scale (squared rotations are tiny), less those that the trends explain."""
+    rest = _without(_unit_columns(confounds.astype(np.float64)), trends)
+    return _unit_columns(rest[:, np.linalg.norm(rest, axis=0) > 1e-10])
+
+
+def _unit_columns(columns: Array) -> Array:
+    norms = np.linalg.norm(columns, axis=0)
+    return columns / np.where(norms > 0, norms, 1)
+
+
+def _span(columns: Array) -> Array:
+    """An orthonormal basis of columns of about unit length, the strongest direction first."""
+    directions, strengths, _ = np.linalg.svd(columns, full_matrices=False)
+    return directions[:, strengths > 1e-8]
+
+
+def _without(columns: Array, basis: Array) -> Array:
+    return columns - basis @ (basis.T @ columns)

@@ -1,0 +1,55 @@
+"""Measures of head motion.
+
+Motion is ``(n_frames, 6)``: translations along x, y and z in mm, then rotations about x, y and z
+in radians, as SPM and fMRIPrep write them.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from boldfold.arrays import Array
+
+POWER_RADIUS_MM = 50.0
+JENKINSON_RADIUS_MM = 80.0
+
+
+def fd_power(motion: Array) -> Array:
+    """Framewise displacement of Power et al. 2012, ``(n_frames,)`` in mm; 0 at the first frame.
+
+    >>> fd_power(np.array([[0, 0, 0, 0, 0, 0], [0.1, 0, -0.2, 0.01, 0, 0]])).round(3)
+    array([0. , 0.8])
+    """
+    steps = np.abs(np.diff(motion, axis=0, prepend=motion[:1]))
+    return steps[:, :3].sum(axis=1) + POWER_RADIUS_MM * steps[:, 3:].sum(axis=1)
+
+
+def fd_jenkinson(motion: Array, *, centre_mm: ArrayLike = (0.0, 0.0, 0.0)) -> Array:
+    """Jenkinson's framewise displacement, ``(n_frames,)`` in mm; 0 at the first frame.
+
+    It is the root mean square displacement within a ball of 80 mm about `centre_mm`.
+    """
+    poses = _poses(motion)
+    steps = poses[:-1] @ np.linalg.inv(poses[1:]) - np.eye(4)
+    turns, shifts = steps[:, :3, :3], steps[:, :3, 3]
+    squares = JENKINSON_RADIUS_MM**2 / 5 * (turns**2).sum(axis=(1, 2))
+    squares += ((shifts + turns @ np.asarray(centre_mm)) ** 2).sum(axis=1)
+    return np.concatenate([[0.0], np.sqrt(squares)])
+
+
+def friston24(motion: Array) -> Array:
+    """The parameters, their values one frame earlier, and the squares of both: (n_frames, 24)."""
+    previous = np.vstack([np.zeros((1, 6)), motion[:-1]])
+    return np.hstack([motion, previous, motion**2, previous**2])
+
+
+def _poses(motion: Array) -> Array:
+    """Translate @ Rx @ Ry @ Rz in SPM's convention, with +sin above the diagonal."""
+    identity = np.tile(np.eye(4), (len(motion), 1, 1))
+    poses = identity.copy()
+    poses[:, :3, 3] = motion[:, :3]
+    for angles, (i, j) in zip(motion[:, 3:].T, [(1, 2), (0, 2), (0, 1)], strict=True):
+        rotations = identity.copy()
+        rotations[:, i, i] = rotations[:, j, j] = np.cos(angles)
+        rotations[:, i, j], rotations[:, j, i] = np.sin(angles), -np.sin(angles)
+        poses = poses @ rotations
+    return poses

@@ -1,0 +1,53 @@
+"""Gaussian smoothing with SPM's kernel and edges."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from boldfold.arrays import Array
+
+
+def smooth(volumes: Array, *, voxel_mm: Sequence[float] | Array, fwhm_mm: float) -> Array:
+    """Smooth ``(x, y, z)`` or ``(x, y, z, n)`` values over their first three axes.
+
+    As in SPM, values that are not finite count as 0, and so does all that lies beyond the first
+    two axes; along the third, the weights that stay inside are rescaled to sum to 1.
+    """
+    finite = np.nan_to_num(volumes, nan=0, posinf=0, neginf=0)
+    finite = finite.astype(np.result_type(finite, np.float32), copy=False)
+    kernels = axis_kernels(volumes.shape[:3], voxel_mm=voxel_mm, fwhm_mm=fwhm_mm)
+    kernels[2] /= kernels[2].sum(axis=1, keepdims=True)
+    return convolve(finite, kernels)
+
+
+def axis_kernels(
+    shape: Sequence[int], *, voxel_mm: Sequence[float] | Array, fwhm_mm: float
+) -> list[Array]:
+    """One ``(n, n)`` smoothing matrix for each axis, with zeros beyond the ends."""
+    kernels = []
+    for length, size_mm in zip(shape, voxel_mm, strict=True):
+        taps = _taps(fwhm_mm / size_mm / math.sqrt(8 * math.log(2)))
+        distance = np.abs(np.subtract.outer(np.arange(length), np.arange(length)))
+        kernels.append(np.append(taps, 0.0)[np.minimum(distance, len(taps))])
+    return kernels
+
+
+def convolve(volumes: Array, kernels: Sequence[Array]) -> Array:
+    """Multiply the leading axes by their `kernels`; at brain sizes BLAS beats a sliding filter."""
+    shape = volumes.shape
+    for axis, kernel in enumerate(kernels):
+        stacked = volumes.reshape(math.prod(shape[:axis]), shape[axis], -1)
+        volumes = kernel.astype(volumes.dtype) @ stacked
+    return volumes.reshape(shape)
+
+
+def _taps(sigma: float) -> Array:
+    """A Gaussian convolved with the unit triangle, at distances 0, 1, ... up to six sigma."""
+    if sigma == 0:
+        return np.ones(1)
+    points = np.arange(-1, int(6 * sigma + 0.5) + 2) / sigma
+    cumulative = np.array([math.erfc(-point / math.sqrt(2)) / 2 for point in points])
+    twice_integrated = points * cumulative + np.exp(-(points**2) / 2) / math.sqrt(2 * math.pi)
+    taps = np.maximum(np.diff(twice_integrated, n=2), 0)
+    return taps / (2 * taps.sum() - taps[0])
