@@ -92,8 +92,8 @@ def test_confounds_are_removed_from_new_participants():
 
 
 def test_a_text_value_that_training_never_saw_is_missing():
-    encoder = TableFeatures.fit([{"hand": "left", "age": 1.0}, {"hand": "right", "age": 2.0}])
-    features = encoder.transform([{"hand": "both", "age": 3.0}, {"hand": "left"}])
+    levels = TableFeatures().fit([{"hand": "left", "age": 1.0}, {"hand": "right", "age": 2.0}])
+    features = TableFeatures().transform(levels, [{"hand": "both", "age": 3.0}, {"hand": "left"}])
     np.testing.assert_array_equal(features, [[3, np.nan, np.nan], [np.nan, 1, 0]])
 
 

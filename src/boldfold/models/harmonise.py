@@ -38,8 +38,8 @@ class Harmoniser:
         ]
         numbers = site_numbers(people.sites, sites)
         means = _site_means(features, numbers, len(sites))
-        encoder = TableFeatures.fit(people.confounds)
-        confounds = _encode(encoder, people)
+        levels = TableFeatures().fit(people.confounds)
+        confounds = _encode(levels, people)
         confound_means = _site_means(confounds, numbers, len(sites))
         confounds = _centre(confounds, confound_means, numbers)
         units = _spread(confounds)
@@ -48,7 +48,7 @@ class Harmoniser:
             features.dtype
         ) @ centred
         scales = _spread(centred) if standardise else np.ones(1, features.dtype)
-        return cls(sites, means, encoder.levels, confound_means, slopes, scales)
+        return cls(sites, means, levels, confound_means, slopes, scales)
 
     def transform(self, features: Array, people: People) -> Array:
         """Return the harmonised ``(n_people, n_features)``, which hold no NaN."""
@@ -66,12 +66,12 @@ class Harmoniser:
         return np.hstack([np.eye(len(self.sites) + 1)[numbers], confounds / _spread(confounds)])
 
     def _confounds(self, people: People, numbers: Array) -> Array:
-        confounds = _encode(TableFeatures(self.confound_levels), people)
+        confounds = _encode(self.confound_levels, people)
         return _centre(confounds, self.confound_means, numbers)
 
 
-def _encode(encoder: TableFeatures, people: People) -> Array:
-    return encoder.transform(people.confounds or [{}] * len(people.sites))
+def _encode(levels: dict[str, list[str]], people: People) -> Array:
+    return TableFeatures().transform(levels, people.confounds or [{}] * len(people.sites))
 
 
 def _site_means(values: Array, numbers: Array, n_sites: int) -> Array:

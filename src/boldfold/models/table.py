@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from boldfold.arrays import Array
+from boldfold.arrays import Array, Tree
 from boldfold.models.people import Record
 
 
@@ -18,23 +17,18 @@ class TableFeatures:
     being missing, because which tests a person took often follows from the diagnosis.
     """
 
-    levels: dict[str, list[str]]
-
-    @classmethod
-    def fit(cls, records: Sequence[Record]) -> Self:
+    def fit(self, records: Sequence[Record]) -> Tree:
         """Learn the values of each text column."""
         columns = records[0] if records else ()
-        return cls(
-            {
-                column: sorted({v for record in records if isinstance(v := record[column], str)})
-                for column in columns
-            }
-        )
+        return {
+            column: sorted({v for record in records if isinstance(v := record[column], str)})
+            for column in columns
+        }
 
-    def transform(self, records: Sequence[Record]) -> Array:
+    def transform(self, state: Tree, records: Sequence[Record]) -> Array:
         """Return ``(n_people, n_features)``."""
         features = []
-        for column, levels in sorted(self.levels.items()):
+        for column, levels in sorted(state.items()):
             values = [record.get(column) for record in records]
             for level in levels:
                 features.append([v == level if v in levels else np.nan for v in values])
