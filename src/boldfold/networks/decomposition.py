@@ -1,0 +1,163 @@
+"""CP decomposition of a synchronised cohort into networks."""
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.devices import resolve_device
+from boldfold.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from boldfold.networks.contractions import Solution
+
+Solver: TypeAlias = Literal["fast", "srscpd", "nascar"]
+
+_MAX_ITERATIONS = {"fast": 1000, "srscpd": 100, "nascar": 2000}
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """The model ``tensor[p, t, v] = sum(weights * loadings[p] * temporal[t] * spatial[v])``.
+
+    Attributes
+    ----------
+    loadings : (n_participants, rank) array
+        Non-negative. All three factors have columns of unit norm.
+    temporal : (n_frames, rank) array
+    spatial : (n_locations, rank) array
+        Signed so that the heavier tail of each map is positive.
+    weights : (rank,) array
+        Descending.
+    explained_variance : float
+        ``1 - |tensor - model|² / |tensor|²``.
+    converged : bool
+        Whether the solver met its tolerance within its iterations, with no two components
+        collinear.
+    """
+
+    loadings: Array
+    temporal: Array
+    spatial: Array
+    weights: Array
+    explained_variance: float
+    converged: bool
+
+
+def decompose(
+    tensor: Array,
+    rank: int,
+    *,
+    seed: int = 0,
+    solver: Solver = "fast",
+    max_iterations: int | None = None,
+    device: str = "auto",
+) -> Decomposition:
+    """Fit a CP model with non-negative participant loadings.
+
+    Parameters
+    ----------
+    tensor : (n_participants, n_frames, n_locations) array
+        Finite values. A C-ordered float32 or float64 array is not copied.
+    rank : int
+        The number of components.
+    seed : int
+    solver : {"fast", "srscpd", "nascar"}
+        ``fast`` solves on a compressed tensor and polishes on the whole. The others add one
+        component at a time, as Li et al. do; ``nascar`` expects normalised series.
+    max_iterations : int, optional
+        The cap on each stage or rank: by default 1000, 100 and 2000 for the three solvers.
+    device : str
+        Where the tensor is held and contracted: ``auto``, ``cpu``, ``cuda`` or ``mps``.
+
+    Raises
+    ------
+    InputError
+        If the tensor is malformed or holds fewer than ``rank`` independent components.
+    """
+    import torch
+
+    from boldfold.networks import compressed, contractions, recursive
+
+    check_settings(rank, solver)
+    n_iterations = _MAX_ITERATIONS[solver] if max_iterations is None else max_iterations
+    _check_count("max_iterations", n_iterations)
+    values = _as_tensor(tensor).to(resolve_device(device))
+    total = contractions.squared_norm(values)
+    if not 0 < total < np.inf:
+        raise InputError(
+            f"The tensor's sum of squares is {total}. Give finite values that are not all 0; "
+            "boldfold.networks.normalise sets missing locations to 0."
+        )
+    generator = torch.Generator().manual_seed(int(seed))
+    compression = compressed.compress(values, min(2 * rank, values.shape[2]), generator)
+    check_support(rank, compression.rank)
+    if solver == "fast":
+        fit = compressed.solve(values, total, compression, rank, n_iterations)
+    else:
+        starts = [torch.rand((n, rank), generator=generator).double() for n in values.shape]
+        if solver == "srscpd":
+            fit = recursive.srscpd(values, starts, n_iterations)
+        else:
+            fit = recursive.nascar(values, total, starts, n_iterations)
+    check_support(rank, int((fit.weights > 1e-6 * total**0.5).sum()))
+    return _in_order(fit, total)
+
+
+def check_settings(rank: int, solver: str) -> None:
+    """Refuse a rank that is no positive integer, or an unknown solver."""
+    _check_count("rank", rank)
+    if solver not in get_args(Solver):
+        raise InputError(f"There is no solver {solver!r}. Choose one of {get_args(Solver)}.")
+
+
+def check_support(rank: int, n_supported: int) -> None:
+    """Refuse more components than the data hold."""
+    if rank > n_supported:
+        raise InputError(
+            f"Rank {rank} was asked for, but these series hold only {n_supported} independent "
+            "networks. Lower --rank, or use longer runs or more locations."
+        )
+
+
+def orient(temporal: Array, spatial: Array) -> tuple[Array, Array]:
+    """Flip pairs of columns so that the heavier tail of each spatial map is positive."""
+    signs = np.where((spatial * spatial * spatial).sum(axis=0) < 0, -1.0, 1.0)
+    return temporal * signs, spatial * signs
+
+
+def _check_count(name: str, value: int) -> None:
+    if not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name} is {value!r}. Give a whole number of at least 1.")
+
+
+def _as_tensor(tensor: Array) -> "Tensor":
+    import torch
+
+    tensor = np.asarray(tensor)
+    if tensor.ndim != 3 or len(tensor) < 2 or not tensor.size or tensor.dtype.kind not in "fiu":
+        raise InputError(
+            f"Found {tensor.dtype} values of shape {tensor.shape}. Give real numbers of shape "
+            "(n_participants, n_frames, n_locations), with at least 2 participants."
+        )
+    tensor = np.ascontiguousarray(tensor, np.float32 if tensor.itemsize <= 4 else np.float64)
+    with warnings.catch_warnings():
+        # No solver writes to the tensor, so a read-only one needs no copy.
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(tensor)
+
+
+def _in_order(fit: "Solution", total: float) -> Decomposition:
+    weights = fit.weights.numpy()
+    order = np.argsort(-weights, kind="stable")
+    loadings, temporal, spatial = (factor.numpy()[:, order] for factor in fit.factors)
+    congruence = (loadings.T @ loadings) * (temporal.T @ temporal) * (spatial.T @ spatial)
+    is_distinct = np.abs(np.triu(congruence, 1)).max() < 0.95
+    temporal, spatial = orient(temporal, spatial)
+    explained, converged = min(fit.explained / total, 1.0), bool(fit.converged and is_distinct)
+    return Decomposition(loadings, temporal, spatial, weights[order], explained, converged)

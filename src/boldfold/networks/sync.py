@@ -1,0 +1,241 @@
+"""BrainSync (Joshi et al. 2018): align the time axes of resting runs by Procrustes rotation.
+
+Series are ``(n_frames, n_locations)``. Once synchronised, a run depends on its correlations
+between locations alone: not on its scale, nor on the order or number of its frames.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.errors import InputError
+
+_DAMPING = 1e-5
+"""Singular values of a cross-product below this share of the largest fade out of a rotation."""
+
+_PILOT_SIZE, _N_PILOT_PASSES, _N_FULL_PASSES = 32, 4, 2
+
+
+def normalise(series: Array) -> Array:
+    """Centre each location and scale it to unit Euclidean norm.
+
+    Parameters
+    ----------
+    series : (n_frames, n_locations) array
+        Values that are not finite count as 0.
+
+    Returns
+    -------
+    (n_frames, n_locations) array
+        float32 for float32 input, else float64. Constant and empty locations are 0.
+
+    Examples
+    --------
+    >>> normalise(np.array([[1.0, 7.0], [3.0, 7.0]])).round(3).tolist()
+    [[-0.707, 0.0], [0.707, 0.0]]
+    """
+    series = _as_series(series)
+    with np.errstate(invalid="ignore", over="ignore"):
+        # Taking off the first frame makes a constant location exactly 0 and spares the precision.
+        centred = series - series[0]
+        means = _sums(centred) / len(series)
+    if not np.isfinite(means).all() and not np.isfinite(series).all():
+        return normalise(np.nan_to_num(series, posinf=0, neginf=0))
+    centred -= means
+    norms = np.sqrt(_squares(centred))
+    centred *= np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    return centred
+
+
+def as_normalised(series: Array) -> Array:
+    """Return normalised float32 series, without a copy where they already are so."""
+    series = _as_series(series)
+    if series.dtype == np.float32:
+        with np.errstate(invalid="ignore", over="ignore"):
+            squares = _squares(series)
+            is_unit = (np.abs(squares - 1) < 1e-4) | (squares == 0)
+            if is_unit.all() and np.abs(_sums(series)).max() < 1e-4:
+                return series
+    return normalise(series).astype(np.float32, copy=False)
+
+
+def prepare(runs: Sequence[Array]) -> Array:
+    """Join one participant's runs into the smallest series that synchronises as they do.
+
+    Each run is normalised by itself and weighs as much as it has frames. With more frames than
+    locations the result is shortened, by a rotation of time that keeps every correlation.
+
+    Parameters
+    ----------
+    runs : sequence of (n_frames_i, n_locations) arrays
+
+    Returns
+    -------
+    (at most n_locations + 1, n_locations) float32 array
+        Normalised. Its rows need not be frames, so do not filter or truncate it.
+    """
+    weighted = [normalise(run) * len(run) ** 0.5 for run in runs]
+    widths = sorted({run.shape[1] for run in weighted})
+    if len(widths) != 1:
+        raise InputError(
+            f"Expected one or more runs with the same locations, but found {len(weighted)} "
+            f"with {widths} locations. Sample all runs with one atlas or mesh."
+        )
+    joined = np.concatenate(weighted)
+    if len(joined) > widths[0] + 1:
+        # The last columns of this Q are orthogonal to the constant, so the result stays centred.
+        centred_frames = np.linalg.qr(np.ones((widths[0] + 1, 1)), mode="complete").Q[:, 1:]
+        joined = centred_frames @ np.linalg.qr(joined, mode="r")
+    return normalise(joined).astype(np.float32, copy=False)
+
+
+def brainsync(reference: Array, series: Array) -> Array:
+    """Normalise two runs and rotate the time axis of ``series`` to match ``reference``.
+
+    The rotation is ``U @ Vt`` from the SVD of ``reference @ series.T``. It keeps the correlations
+    within ``series`` unless that has the more frames. Where the reference has the lower rank, as
+    a band-passed run may, the result is one of many equally good ones.
+
+    Parameters
+    ----------
+    reference : (n_reference_frames, n_locations) array
+    series : (n_frames, n_locations) array
+
+    Returns
+    -------
+    (n_reference_frames, n_locations) array
+    """
+    reference, series = normalise(reference), normalise(series)
+    if reference.shape[1] != series.shape[1]:
+        raise InputError(
+            f"The reference has {reference.shape[1]} locations and the series {series.shape[1]}. "
+            "Give both as (n_frames, n_locations), on the same locations."
+        )
+    left, _, right = np.linalg.svd(reference @ series.T, full_matrices=False)
+    return (left @ right) @ series
+
+
+def group_brainsync(runs: Sequence[Array], *, seed: int = 0, start: Array | None = None) -> Array:
+    """Return the series closest to all runs once they are synchronised to it (Akrami et al. 2019).
+
+    Synchronising and averaging alternate until the mean changes by under 0.1%.
+
+    Parameters
+    ----------
+    runs : sequence of (n_frames_i, n_locations) arrays
+    seed : int
+        Draws the start, with as many frames as the longest run, where none is given.
+    start : (n_frames, n_locations) array, optional
+
+    Returns
+    -------
+    (n_frames, n_locations) array
+        Defined up to a rotation of time.
+    """
+    runs = [normalise(run) for run in runs]
+    if start is None:
+        start = np.random.default_rng(seed).standard_normal(max(run.shape for run in runs))
+    while True:
+        mean = _synchronised_mean(start, runs)
+        if np.linalg.norm(mean - start) <= 1e-3 * np.linalg.norm(start):
+            return mean
+        start = mean
+
+
+def learn_template(runs: Sequence[Array], n_frames: int, *, seed: int = 0) -> Array:
+    """Learn a short group template of full rank, reading one run at a time.
+
+    This is the iteration of `group_brainsync` from a random start. Each pass is also a step of
+    subspace iteration, so the rows come to span the leading spatial patterns of the group.
+    The first passes, which only find those patterns roughly, read a sample of the runs.
+
+    Parameters
+    ----------
+    runs : sequence of (n_frames_i, n_locations) arrays
+        As `as_normalised` returns them.
+    n_frames : int
+        The most frames that the template may have; it has fewer if the group's rank is lower.
+    seed : int
+
+    Returns
+    -------
+    (at most n_frames, n_locations) float32 array
+        Orthogonal rows, by descending norm.
+    """
+    generator = np.random.default_rng(seed)
+    template = generator.standard_normal((n_frames, runs[0].shape[1]), dtype=np.float32)
+    for _ in range(_N_PILOT_PASSES):
+        pilot = generator.permutation(len(runs))[:_PILOT_SIZE]
+        template = _synchronised_mean(template, (runs[index] for index in pilot.tolist()))
+    for _ in range(_N_FULL_PASSES):
+        template = _synchronised_mean(template, runs)
+    return _principal_rows(template)
+
+
+def synchronise_in_basis(template: Array, series: Array) -> Array:
+    """Synchronise a run of any length to a template, and project it on the template's rows.
+
+    Parameters
+    ----------
+    template : (n_template_frames, n_locations) array
+        From `learn_template`.
+    series : (n_frames, n_locations) array
+        As `as_normalised` returns it.
+
+    Returns
+    -------
+    (n_template_frames, n_template_frames) array
+        Frames by coordinates along the template's rows. The full series is never formed.
+    """
+    cross = template @ series.T
+    return _rotation(cross) @ cross.T / np.sqrt(np.vecdot(template, template))
+
+
+def _synchronised_mean(template: Array, runs: Iterable[Array]) -> Array:
+    total, n_runs = np.zeros_like(template), 0
+    for series in runs:
+        total += _rotation(template @ series.T) @ series
+        n_runs += 1
+    return total / n_runs
+
+
+def _rotation(cross: Array) -> Array:
+    """The polar factor of ``cross``, which solves the rectangular Procrustes problem.
+
+    An SVD would pair the null directions arbitrarily. Fading them out smoothly instead makes the
+    rotation unique and continuous whatever the ranks, and `eigh` takes a third of the time.
+    """
+    precise = cross.astype(np.float64, copy=False)
+    squares, directions = np.linalg.eigh(precise @ precise.T)
+    if squares[-1] <= 0:
+        return np.zeros_like(cross)
+    shares = squares.clip(0) / squares[-1]
+    gains = shares**1.5 / (shares**2 + _DAMPING**4) / np.sqrt(squares[-1])
+    return ((directions * gains) @ directions.T @ precise).astype(cross.dtype, copy=False)
+
+
+def _principal_rows(template: Array) -> Array:
+    precise = template.astype(np.float64)
+    squares, directions = np.linalg.eigh(precise @ precise.T)
+    rows = directions[:, squares > _DAMPING * squares[-1]].T[::-1] @ precise
+    peaks = np.take_along_axis(rows, np.abs(rows).argmax(axis=1, keepdims=True), axis=1)
+    return (rows * np.sign(peaks)).astype(np.float32)
+
+
+def _as_series(series: Array) -> Array:
+    series = np.asarray(series)
+    if series.ndim != 2 or len(series) < 2 or not series.size or series.dtype.kind not in "fiu":
+        raise InputError(
+            f"Found {series.dtype} values of shape {series.shape}. Give each series as real "
+            "numbers of shape (n_frames, n_locations), with at least 2 frames."
+        )
+    return series if series.dtype == np.float32 else series.astype(np.float64, copy=False)
+
+
+def _sums(series: Array) -> Array:
+    return np.ones(len(series), series.dtype) @ series
+
+
+def _squares(series: Array) -> Array:
+    return np.einsum("tv,tv->v", series, series)
