@@ -17,6 +17,11 @@ _MODULES = {
     "roc_curves": "curves",
     "confusion": "curves",
     "calibration_curve": "curves",
+    "ScoreRegression": "symptoms",
+    "score_regression": "symptoms",
+    "group_comparison": "effects",
+    "radar_values": "effects",
+    "adjusted_association": "effects",
 }
 __all__ = list(_MODULES)
 __getattr__ = exports(__name__, _MODULES)
