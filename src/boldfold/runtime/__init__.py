@@ -1,1 +1,23 @@
-"""Cache, locks and workers."""
+"""The cache, the workers that fill it, and the folders that results go to."""
+
+from boldfold.runtime.cache import Cache, Entry, Task, fingerprint
+from boldfold.runtime.failures import interrupt_on_sigterm, resource_errors
+from boldfold.runtime.limits import available_cores, available_memory_bytes, parse_memory
+from boldfold.runtime.output import OutputFolder, output_folder
+from boldfold.runtime.runner import Progress, Runner
+
+__all__ = [
+    "Cache",
+    "Entry",
+    "OutputFolder",
+    "Progress",
+    "Runner",
+    "Task",
+    "available_cores",
+    "available_memory_bytes",
+    "fingerprint",
+    "interrupt_on_sigterm",
+    "output_folder",
+    "parse_memory",
+    "resource_errors",
+]

@@ -1,0 +1,47 @@
+"""Turn signals and exhausted resources into exceptions that say what to do."""
+
+import errno
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from boldfold.errors import ResourceError
+
+RESUME = "Finished work is kept: run the same command again to resume."
+
+
+@contextmanager
+def interrupt_on_sigterm() -> Iterator[None]:
+    """Raise `KeyboardInterrupt` on SIGTERM, which schedulers send at a job's time limit.
+
+    Only the main thread can handle signals; in any other this does nothing.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier or signal.SIG_DFL)
+
+
+@contextmanager
+def resource_errors(folder: Path) -> Iterator[None]:
+    """Raise `ResourceError` if memory, or the disk or quota that holds `folder`, runs out."""
+    try:
+        yield
+    except (MemoryError, OSError) as error:
+        if isinstance(error, MemoryError) or error.errno == errno.ENOMEM:
+            raise ResourceError(
+                f"Out of memory ({str(error) or 'an allocation failed'}). "
+                f"Lower --jobs, or use a machine with more memory. {RESUME}"
+            ) from None
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise ResourceError(
+                f"Cannot write {error.filename or f'in {folder}'}: {error.strerror}. "
+                f"Free some space there, or put --cache on a larger disk. {RESUME}"
+            ) from None
+        raise

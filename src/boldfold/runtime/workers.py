@@ -1,0 +1,172 @@
+"""Worker processes, on this machine or behind a Dask scheduler, and what they run."""
+
+import ctypes
+import math
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future
+from pathlib import Path
+
+from boldfold import __version__
+from boldfold.devices import THREAD_VARIABLES, limit_threads
+from boldfold.errors import InputError, ResourceError, require_extra
+from boldfold.runtime.cache import CACHE_MARKER, Entry, Task, fill, is_visible
+from boldfold.runtime.failures import RESUME
+
+Job = tuple[Entry, Task]
+
+BATCH_SECONDS = 0.25
+_CONNECT_SECONDS = 30
+_PR_SET_PDEATHSIG = 1
+
+# Thread counts and random seeds belong to a process, and a Dask worker may have several threads.
+_ONE_BATCH_AT_A_TIME = threading.RLock()
+
+
+def run_batch(batch: Sequence[Job], root: Path, version: str) -> tuple[int, float]:
+    """Fill entries until `BATCH_SECONDS` have passed; return how many, and the seconds taken.
+
+    Handing back the rest means that slow tasks never queue behind one another in one worker.
+    """
+    if version != __version__:
+        raise InputError(
+            f"The worker on {socket.gethostname()} has boldfold {__version__}, but the study runs "
+            f"{version}. Start the workers in the same Python environment as the study."
+        )
+    if not is_visible(root / CACHE_MARKER):
+        raise unshared_cache(root, f"The worker on {socket.gethostname()} cannot see the cache")
+    with _ONE_BATCH_AT_A_TIME, limit_threads(batch[0][1].threads):
+        start = time.monotonic()
+        for n_done, (entry, task) in enumerate(batch, 1):
+            fill(entry, task)
+            if (seconds := time.monotonic() - start) > BATCH_SECONDS:
+                return n_done, seconds
+    return len(batch), seconds
+
+
+def unshared_cache(root: Path, finding: str) -> InputError:
+    """Return the error for a cache that is not the same folder on every machine."""
+    return InputError(
+        f"{finding} at {root}. Set --cache to a folder that every machine mounts at the same path, "
+        "and do not delete it during a run."
+    )
+
+
+class LocalWorkers:
+    """Fresh Python processes, never forks, which end when this process does.
+
+    They do not run the main script again, so it needs no ``__main__`` guard.
+    """
+
+    def __init__(self, size: int) -> None:
+        from joblib.externals import loky
+
+        self.size = size
+        self.losses: tuple[type[BaseException], ...] = (
+            loky.process_executor.TerminatedWorkerError,
+        )
+        self._executor = loky.ProcessPoolExecutor(
+            size,
+            initializer=_prepare_worker,
+            initargs=(os.getpid(),),
+            env=dict.fromkeys(THREAD_VARIABLES, "1"),
+        )
+        if sys.platform != "win32":
+            from multiprocessing import resource_tracker
+
+            resource_tracker.ensure_running()  # if it started later, it would unblock SIGINT
+
+    def submit(self, call: Callable[[], tuple[int, float]]) -> Future[tuple[int, float]]:
+        """Start a call in a worker."""
+        if sys.platform == "win32":
+            return self._executor.submit(call)
+        # Workers start here and inherit the mask, so Ctrl-C cannot catch one half started.
+        earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            return self._executor.submit(call)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+    def explain_loss(self, label: str) -> ResourceError:
+        """Return the error to raise in place of one of `losses`."""
+        return ResourceError(
+            f"A worker process was killed or crashed during '{label}', most likely for lack of "
+            f"memory. Lower --jobs or --memory, or use a machine with more memory. {RESUME}"
+        )
+
+    def close(self) -> None:
+        """Kill the workers. Entries are written atomically, so nothing needs a gentle end."""
+        self._executor.shutdown(kill_workers=True)
+
+
+def _prepare_worker(parent_id: int) -> None:
+    from joblib.externals.loky import process_executor
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports Ctrl-C, and ends the workers
+    # loky would take the import of PyTorch for a leak, and replace the worker with a warning.
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
+    if sys.platform == "linux":  # unlike the thread below, this works while a library holds the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    threading.Thread(target=_end_with, args=(parent_id,), daemon=True).start()
+
+
+def _end_with(parent_id: int) -> None:
+    import psutil
+
+    try:
+        parent = psutil.Process(parent_id)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
+    finally:
+        os._exit(1)
+
+
+class DaskWorkers:
+    """The workers of a running Dask scheduler, which reruns the work of any that it loses."""
+
+    # Batches handed over at once: enough for a large cluster, and for an adaptive one to grow.
+    size = 1000
+
+    def __init__(self, address: str) -> None:
+        require_extra("cluster", "--scheduler", "distributed")
+        import distributed
+        from distributed.client import ClosedClientError
+
+        self._address = address
+        self.losses: tuple[type[BaseException], ...] = (
+            distributed.KilledWorker,
+            distributed.comm.CommClosedError,
+            ClosedClientError,
+            CancelledError,
+        )
+        try:
+            self._client = distributed.Client(
+                address, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {address!r} ({error}). Set --scheduler to the "
+                "address that `dask scheduler` printed, such as tcp://127.0.0.1:8786."
+            ) from None
+        self._executor = self._client.get_executor(pure=False)
+
+    def submit(self, call: Callable[[], tuple[int, float]]) -> Future[tuple[int, float]]:
+        """Queue a call on the scheduler."""
+        return self._executor.submit(call)
+
+    def explain_loss(self, label: str) -> ResourceError:
+        """Return the error to raise in place of one of `losses`."""
+        return ResourceError(
+            f"During '{label}', the Dask scheduler at {self._address} was lost, or one task killed "
+            "several workers in turn, most likely for lack of memory. Their logs tell which; "
+            f"restart the scheduler, or give each worker more memory. {RESUME}"
+        )
+
+    def close(self) -> None:
+        """Disconnect, which withdraws our queued work. The cluster keeps running."""
+        self._client.close()
