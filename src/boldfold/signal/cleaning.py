@@ -18,7 +18,7 @@ MIN_BAND_FREEDOM = 4
 
 @dataclass(frozen=True)
 class Cleaner:
-    """The matrices that clean one run; each takes the output of `kept_frames`.
+    """The matrices that clean one run; they act on its kept frames.
 
     Attributes
     ----------
@@ -40,20 +40,23 @@ class Cleaner:
     waves: Array
     n_unprojected: int
 
-    def kept_frames(self, series: Array) -> Array:
-        """The kept frames less the first, whose large baseline would swamp float32 sums."""
-        frames = series[self.kept]
-        frames -= frames[0].copy()
-        return frames
-
     def unfiltered(self, series: Array) -> Array:
         """Clean ``(n_frames, n_locations)`` without filtering; the shape stays."""
-        return self.to_unfiltered.astype(series.dtype) @ self.kept_frames(series)
+        return self.to_unfiltered @ series[self.kept]
 
     def filtered(self, series: Array) -> Array:
         """Clean and band-pass ``(n_frames, n_locations)`` to ``(n_kept, n_locations)``."""
-        coefficients = self.to_band.astype(series.dtype) @ self.kept_frames(series)
-        return self.waves.astype(series.dtype) @ coefficients
+        return self.waves @ (self.to_band @ series[self.kept])
+
+
+def is_varying(series: Array, kept: Array) -> Array:
+    """Which columns of ``(n_frames, n_locations)`` are finite and vary over the `kept` frames."""
+    first, *others = np.flatnonzero(kept)
+    lowest, highest = series[first].copy(), series[first].copy()
+    for frame in others:
+        np.minimum(lowest, series[frame], out=lowest)
+        np.maximum(highest, series[frame], out=highest)
+    return np.isfinite(lowest) & np.isfinite(highest) & (lowest < highest)
 
 
 def regress(series: Array, confounds: Array | None = None, *, detrend_order: int = 1) -> Array:
@@ -103,7 +106,7 @@ def plan_cleaning(
         raise InputError(
             f"{len(times)} usable frames and {detrend_order + 1 + confounds.shape[1]} regressors "
             f"leave too few degrees of freedom (at least {MIN_FREEDOM} are needed, and "
-            f"{MIN_BAND_FREEDOM} within the band). Use a longer run, or fewer confounds in [denoise]."
+            f"{MIN_BAND_FREEDOM} within the band). Use a longer run or fewer [denoise] confounds."
         )
     residual = _without(np.eye(len(times)), design)
     bridge, levelled = _bridges(residual @ sample_locations(series)[kept], kept)

@@ -16,12 +16,31 @@ def smooth(volumes: Array, *, voxel_mm: Sequence[float] | Array, fwhm_mm: float)
     """
     finite = np.nan_to_num(volumes, nan=0, posinf=0, neginf=0)
     finite = finite.astype(np.result_type(finite, np.float32), copy=False)
-    kernels = axis_kernels(volumes.shape[:3], voxel_mm=voxel_mm, fwhm_mm=fwhm_mm)
+    kernels = _kernels(volumes.shape[:3], voxel_mm=voxel_mm, fwhm_mm=fwhm_mm)
     kernels[2] /= kernels[2].sum(axis=1, keepdims=True)
-    return convolve(finite, kernels)
+    return _convolve(finite, kernels)
 
 
-def axis_kernels(
+def smooth_within(
+    rows: Array, mask: Array, *, voxel_mm: Sequence[float] | Array, fwhm_mm: float
+) -> Array:
+    """Smooth ``(n_mask_voxels, n)`` values among the voxels of `mask`; nothing outside counts."""
+    inside = bounding_box(mask)
+    kernels = _kernels(inside.shape, voxel_mm=voxel_mm, fwhm_mm=fwhm_mm)
+    volumes = np.zeros((*inside.shape, rows.shape[1]), rows.dtype)
+    volumes[inside] = rows
+    smoothed = _convolve(volumes, kernels)[inside]
+    smoothed /= _convolve(inside.astype(rows.dtype), kernels)[inside][:, None]
+    return smoothed
+
+
+def bounding_box(mask: Array) -> Array:
+    """The least box of a 3D mask that holds all its voxels, which keep their order."""
+    spans = [np.flatnonzero(mask.any(axis=others)) for others in [(1, 2), (0, 2), (0, 1)]]
+    return np.ascontiguousarray(mask[tuple(slice(span[0], span[-1] + 1) for span in spans)])
+
+
+def _kernels(
     shape: Sequence[int], *, voxel_mm: Sequence[float] | Array, fwhm_mm: float
 ) -> list[Array]:
     """One ``(n, n)`` smoothing matrix for each axis, with zeros beyond the ends."""
@@ -33,7 +52,7 @@ def axis_kernels(
     return kernels
 
 
-def convolve(volumes: Array, kernels: Sequence[Array]) -> Array:
+def _convolve(volumes: Array, kernels: Sequence[Array]) -> Array:
     """Multiply the leading axes by their `kernels`; at brain sizes BLAS beats a sliding filter."""
     shape = volumes.shape
     for axis, kernel in enumerate(kernels):
@@ -49,5 +68,6 @@ def _taps(sigma: float) -> Array:
     points = np.arange(-1, int(6 * sigma + 0.5) + 2) / sigma
     cumulative = np.array([math.erfc(-point / math.sqrt(2)) / 2 for point in points])
     twice_integrated = points * cumulative + np.exp(-(points**2) / 2) / math.sqrt(2 * math.pi)
-    taps = np.maximum(np.diff(twice_integrated, n=2), 0)
+    taps = np.diff(twice_integrated, n=2)
+    taps[taps < 1e-9 * taps[0]] = 0  # rounding noise, and slow subnormal products in float32
     return taps / (2 * taps.sum() - taps[0])

@@ -1,0 +1,101 @@
+"""The four maps of a run exactly as it is given: nothing is regressed, filtered or smoothed.
+
+`bold` is a 4D and `mask` a 3D nibabel image, in any orientation; a mask on another grid is
+resampled. A voxel that is constant, or not finite at some frame, leaves the mask. Each map is a
+float32 image on the grid of `bold`, 0 outside the mask.
+"""
+
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.errors import InputError
+from boldfold.maps.amplitude import amplitude_spectrum, band_amplitudes, refuse_band_passed
+from boldfold.maps.blocks import for_blocks, voxels_per_block
+from boldfold.maps.homogeneity import centred_ranks, concordance
+from boldfold.maps.homotopy import MIRROR, mirror_correlation
+from boldfold.maps.masks import keep_varying, mask_on, masked_image
+from boldfold.signal.spectra import band_bins
+from boldfold.spaces.grids import Grid, to_grid
+
+
+def alff(
+    bold: Any, mask: Any, *, tr_seconds: float, band_hz: tuple[float, float] = (0.01, 0.1)
+) -> nib.Nifti1Image:
+    """Amplitude of low-frequency fluctuations: the mean Fourier amplitude within `band_hz`.
+
+    Each series is detrended linearly and padded with zeros to a power of two. The amplitude of
+    bin k is ``2 * abs(X[k]) / n_frames``, in the units of `bold`.
+    """
+    series, inside = _series(bold, _mask(bold, mask))
+    return masked_image(_amplitudes(series, tr_seconds, band_hz)[0], inside, bold)
+
+
+def falff(
+    bold: Any, mask: Any, *, tr_seconds: float, band_hz: tuple[float, float] = (0.01, 0.1)
+) -> nib.Nifti1Image:
+    """Fractional ALFF: the share of the summed amplitude that lies within `band_hz`.
+
+    A run that is already band-passed is refused.
+    """
+    series, inside = _series(bold, _mask(bold, mask))
+    refuse_band_passed(series, tr_seconds=tr_seconds, band_hz=band_hz)
+    return masked_image(_amplitudes(series, tr_seconds, band_hz)[1], inside, bold)
+
+
+def reho(bold: Any, mask: Any, *, neighbours: int = 27) -> nib.Nifti1Image:
+    """Regional homogeneity: Kendall's W over the 7, 19 or 27 voxels around each, within `mask`."""
+    series, inside = _series(bold, _mask(bold, mask))
+    ranks = for_blocks(
+        lambda block: centred_ranks(series[:, block].T),
+        series.shape[1],
+        voxels_per_block(len(series)),
+    )
+    values = concordance(np.concatenate(ranks), inside, neighbours=neighbours)
+    return masked_image(values, inside, bold)
+
+
+def vmhc(bold: Any, mask: Any) -> nib.Nifti1Image:
+    """Voxel-mirrored homotopic connectivity: Pearson r with the mirror image about world x = 0.
+
+    As in DPARSF, the mask is joined with its own mirror image, and the midline is 0.
+    """
+    grid, inside = Grid.of(bold), _mask(bold, mask)
+    mirrored = nib.Nifti1Image(inside.view(np.uint8), MIRROR @ grid.affine)
+    series, inside = _series(bold, inside | (to_grid(mirrored, grid, nearest=True, fill=0) > 0))
+    rows = np.empty(series.shape[::-1], series.dtype)
+    for_blocks(
+        lambda block: np.copyto(rows[block], (series[:, block] - series[:, block].mean(axis=0)).T),
+        len(rows),
+        voxels_per_block(len(series)),
+    )
+    return masked_image(mirror_correlation(rows, inside, grid), inside, bold)
+
+
+def _mask(bold: Any, mask: Any) -> Array:
+    if len(bold.shape) != 4 or bold.shape[3] < 3:
+        raise InputError(f"The run has shape {bold.shape}. Give a 4D image of 3 frames or more.")
+    return mask_on(mask, Grid.of(bold), name=mask.get_filename() or "The mask")
+
+
+def _series(bold: Any, mask: Array) -> tuple[Array, Array]:
+    values = np.asanyarray(bold.dataobj)
+    if values.flags.f_contiguous:  # as NIfTI stores it: gather within each frame
+        voxels = np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F")
+        series = values.T.reshape(values.shape[3], -1).take(voxels, axis=1)
+    else:
+        series = values[mask].T
+    series = series.astype(np.result_type(series, np.float32), order="C", copy=False)
+    return keep_varying(series, mask, np.ones(len(series), dtype=bool))
+
+
+def _amplitudes(series: Array, tr_seconds: float, band_hz: tuple[float, float]) -> Array:
+    bins = band_bins(len(series), tr_seconds=tr_seconds, band_hz=band_hz)
+    blocks = for_blocks(
+        lambda block: band_amplitudes(np.abs(amplitude_spectrum(series[:, block])), bins),
+        series.shape[1],
+        voxels_per_block(len(series)),
+    )
+    return np.hstack(blocks)

@@ -1,0 +1,73 @@
+"""Which voxels of a run count: a given mask on the run's grid, or one found from the run."""
+
+from typing import Any
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.errors import InputError
+from boldfold.signal.cleaning import is_varying
+from boldfold.spaces.grids import Grid, to_grid
+
+_MIN_OVERLAP = 0.05
+
+
+def mask_on(mask: Any, grid: Grid, *, name: str = "The mask") -> Array:
+    """The positive voxels of a mask image, as a boolean volume on `grid`."""
+    source = Grid.of(mask)
+    n_voxels = np.count_nonzero(np.asanyarray(mask.dataobj) > 0)
+    if not n_voxels:
+        raise InputError(f"{name} is empty. Give a mask that is positive in the brain.")
+    moved = np.asanyarray(mask.dataobj) if source == grid else to_grid(mask, grid, nearest=True)
+    inside = np.ascontiguousarray(moved.reshape(grid.shape) > 0)
+    expected = min(n_voxels * source.voxel_mm.prod() / grid.voxel_mm.prod(), inside.size)
+    if inside.sum() < _MIN_OVERLAP * expected:
+        raise InputError(
+            f"{name} ({source}) does not overlap the run ({grid}). Give a mask in the run's space."
+        )
+    return inside
+
+
+def head_mask(volume: Array) -> Array:
+    """The voxels of a typical frame that are brighter than background.
+
+    The threshold is half the median of what lies above it. A run whose mean has been removed has
+    no brightness to go by, so there every voxel that is not zero counts.
+    """
+    present = np.isfinite(volume) & (volume != 0)
+    values = np.sort(volume[present])
+    if not values.size or -values[len(values) // 50] > values[-1 - len(values) // 50] / 4:
+        return present
+    threshold = values.mean()
+    for _ in range(10):
+        threshold = values[(np.searchsorted(values, threshold) + len(values) - 1) // 2] / 2
+    return present & (volume > threshold)
+
+
+def keep_varying(series: Array, mask: Array, kept: Array) -> tuple[Array, Array]:
+    """Drop the voxels that are constant or not finite over the `kept` frames.
+
+    Returns what is left of ``(n_frames, n_mask_voxels)`` and of `mask`. The series may fill much
+    of the memory, so it is compacted in place.
+    """
+    is_valid = is_varying(series, kept)
+    if not is_valid.any():
+        raise InputError("No voxel of the run varies within the mask. Check both images.")
+    columns = np.flatnonzero(is_valid)
+    if not is_valid.all():
+        for frame in series:
+            frame[: len(columns)] = frame[columns]
+    left = mask.copy()
+    left[mask] = is_valid
+    return series[:, : len(columns)], left
+
+
+def masked_image(values: Array, mask: Array, like: Any) -> Any:
+    """A float32 NIfTI image of ``(n_mask_voxels,)`` values, 0 elsewhere, on the grid of `like`."""
+    volume = np.zeros(mask.shape, np.float32)
+    volume[mask] = np.nan_to_num(values)
+    image = Grid.of(like).image(volume)
+    # The map lies in the run's space, whichever that is.
+    code = like.header.get("sform_code") or like.header.get("qform_code") or 2
+    image.set_sform(like.affine, code=int(code))
+    return image

@@ -1,0 +1,202 @@
+"""The per-scan stages of a study: from a run in MNI space, or a finished map, to its features."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boldfold import signal, spaces
+from boldfold.arrays import Array, Tree
+from boldfold.errors import InputError
+from boldfold.formats.images import read_image
+from boldfold.maps.chain import MaskedRun
+from boldfold.maps.scaling import fisher_z
+from boldfold.signal.cleaning import is_varying
+from boldfold.spaces import MNI_1P5MM, MNI_3MM, Atlas, Grid, brain_mask, load_atlas, pool, to_grid
+from boldfold.study.denoise import Denoise
+from boldfold.study.nuisance import find_nuisance, naming
+from boldfold.study.single_run import (
+    MAP_NAMES,
+    compute_maps,
+    is_scanner_space,
+    open_run,
+    read_run,
+)
+
+TISSUE_NAMES = ("gm", "wm", "csf")
+_MIN_AGREEMENT = 0.8
+
+
+def derive_bold(
+    files: Mapping[str, Path],
+    *,
+    tr_seconds: float | None,
+    denoise: Denoise,
+    atlas: Path | None,
+    outputs: frozenset[str],
+) -> Tree:
+    """Clean one run in MNI space, reading it once, and derive the `outputs`.
+
+    Parameters
+    ----------
+    files
+        ``bold``, and ``mask`` and ``confounds`` if there are any.
+    outputs
+        Any of these, all float32 and NaN where the run has no data:
+        ``regions`` and ``cortex``, band-passed ``(n_kept_frames, n_locations)``;
+        ``regions_unfiltered``, ``(n_frames, n_regions)`` with censored frames bridged;
+        ``alff``, ``falff``, ``reho`` and ``vmhc`` (Fisher z), unscaled on ``MNI_3MM``.
+
+    Returns
+    -------
+    The outputs, and ``tr_seconds``, ``mean_fd`` (None if unknown), ``n_frames``, ``n_censored``,
+    ``coverage`` (the share of the template's brain that has data) and ``notes``.
+    """
+    with naming(files["bold"]):
+        opened = open_run(
+            files["bold"],
+            files.get("mask"),
+            files.get("confounds"),
+            tr_seconds=tr_seconds,
+            denoise=denoise,
+        )
+        grid = Grid.of(opened.image)
+        if is_scanner_space(opened.image):
+            raise _not_in_mni("its header says scanner space, and its voxels are oblique")
+        _check_overlap(opened.mask, grid)
+        if "mask" not in files:
+            opened = replace(opened, mask=opened.mask & brain_mask(grid))
+        run, tree = read_run(opened, denoise)
+        tree["coverage"] = _overlap(run.mask, grid)[1]
+        tree |= _series(run, outputs, atlas, denoise)
+        if outputs & set(MAP_NAMES):
+            run = _on_standard_grid(run)
+            for name, values in compute_maps(run, outputs, opened.tr_seconds, denoise).items():
+                tree[name] = np.full(MNI_3MM.shape, np.nan, np.float32)
+                tree[name][run.mask] = fisher_z(values) if name == "vmhc" else values
+    return tree
+
+
+def clean_series(
+    values: Array, *, confounds: Path | None, tr_seconds: float, denoise: Denoise
+) -> Tree:
+    """Clean ``(n_frames, n_locations)`` of a surface or of regions as `derive_bold` does.
+
+    Nothing spatial is done: no smoothing and no GPDF. Returns ``series`` (band-passed, without
+    censored frames), ``series_unfiltered`` (censored frames bridged) and the same facts as
+    `derive_bold`. A location that is constant or not finite becomes NaN.
+    """
+    nuisance = find_nuisance(
+        confounds, n_frames=len(values), tr_seconds=tr_seconds, denoise=denoise
+    )
+    values = values[nuisance.n_dropped :]
+    is_valid = is_varying(values, nuisance.kept)
+    if not is_valid.any():
+        raise InputError("Every location of the series is constant or not finite. Check the file.")
+    valid = values[:, is_valid].astype(np.float64, copy=False)
+    cleaner = nuisance.cleaner(valid, tr_seconds=tr_seconds, denoise=denoise)
+    tree = nuisance.summary(cleaner, tr_seconds) | {"coverage": float(is_valid.mean())}
+    for name, clean in [("series", cleaner.filtered), ("series_unfiltered", cleaner.unfiltered)]:
+        cleaned = clean(valid)
+        tree[name] = np.full((len(cleaned), len(is_valid)), np.nan, np.float32)
+        tree[name][:, is_valid] = cleaned
+    return tree
+
+
+def read_map(path: Path, name: str) -> Array:
+    """Read a finished map in MNI space as float32.
+
+    ``alff``, ``falff``, ``reho`` and ``vmhc`` come on ``MNI_3MM``, NaN where the file has 0 or
+    no data, and VMHC as Fisher z. ``gm``, ``wm`` and ``csf`` come on ``MNI_1P5MM`` as densities
+    on a scale of 0 to 1, 0 where the file has none and NaN beyond its field of view.
+    """
+    image = read_image(path, ndim=3)
+    grid, values = Grid.of(image), np.asarray(image.dataobj, dtype=np.float32)
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    if not values.any():
+        raise InputError(f"{path} holds nothing but zeros. Compute the {name} map again.")
+    with naming(path):
+        if is_scanner_space(image):
+            raise _not_in_mni("its header says scanner space, and its voxels are oblique")
+        if name in TISSUE_NAMES:
+            return pool(values / _full_density(values), grid, MNI_1P5MM)
+        _check_overlap(values != 0, grid)
+    # Real maps of z pass 1 next to the midline; DPARSF's are also named zVMHCMap or szVMHCMap.
+    is_fisher_z = re.search(r"(^|[_-])s?zvmhc", path.name.lower()) or np.abs(values).max() > 1.001
+    values[values == 0] = np.nan
+    moved = pool(fisher_z(values) if name == "vmhc" and not is_fisher_z else values, grid, MNI_3MM)
+    moved[_share_on_standard_grid(np.isfinite(values), grid) < 0.499] = np.nan
+    return np.ascontiguousarray(moved)
+
+
+def _full_density(values: Array) -> float:
+    """The value of pure tissue. Modulated maps pass 1, but come nowhere near 10."""
+    largest = values.max()
+    return 1.0 if largest < 10 else 100.0 if 90 < largest <= 100 else 255.0
+
+
+def _series(run: MaskedRun, outputs: frozenset[str], atlas: Path | None, denoise: Denoise) -> Tree:
+    tree = {}
+    if outputs & {"regions", "regions_unfiltered"}:
+        regions = load_atlas(None if atlas is None else read_image(atlas, ndim=3))
+        means = spaces.region_sampler(regions, run.grid, run.mask)(run.series)
+        tree["regions"] = run.cleaner.filtered(means)
+        tree["regions_unfiltered"] = run.cleaner.unfiltered(means)
+    if "cortex" in outputs:
+        band = spaces.cortex_sampler(run.grid, run.mask)(run.smoothed_band(denoise.fwhm_mm).T)
+        cortex = run.cleaner.waves.astype(np.float32) @ band
+        tree["cortex"] = signal.gpdf(cortex) if denoise.gpdf else cortex
+    return {name: tree[name].astype(np.float32) for name in tree if name in outputs}
+
+
+def _on_standard_grid(run: MaskedRun) -> MaskedRun:
+    """Move the series to ``MNI_3MM``, so that a ReHo neighbourhood is 9 mm wide for everyone."""
+    if run.grid == MNI_3MM:
+        return run
+    if np.allclose(run.grid.voxel_mm, MNI_3MM.voxel_mm, rtol=0.05):
+        # Interpolating between voxels of the same size would only blur them, and raise ReHo.
+        columns = to_grid(run.grid.image(_numbered(run.mask)), MNI_3MM, nearest=True, fill=0)
+        mask = columns > 0
+        return MaskedRun(run.series.take(columns[mask] - 1, axis=1), mask, MNI_3MM, run.cleaner)
+    # Each standard voxel is a small region, in which the run's voxels count by shared volume.
+    mask = _share_on_standard_grid(run.mask, run.grid) > 0.501
+    labels = tuple(range(1, mask.sum() + 1))
+    cubes = Atlas(tuple(map(str, labels)), labels, MNI_3MM, _numbered(mask))
+    series = spaces.region_sampler(cubes, run.grid, run.mask)(run.series)
+    is_covered = np.isfinite(series[run.cleaner.kept.argmax()])
+    mask[mask] = is_covered
+    return MaskedRun(series.compress(is_covered, axis=1), mask, MNI_3MM, run.cleaner)
+
+
+def _numbered(mask: Array) -> Array:
+    return np.cumsum(mask, dtype=np.int32).reshape(mask.shape) * mask
+
+
+def _share_on_standard_grid(mask: Array, grid: Grid) -> Array:
+    return np.nan_to_num(pool(mask, grid, MNI_3MM))
+
+
+def _overlap(mask: Array, grid: Grid) -> tuple[float, float]:
+    """The share of `mask` that lies in the template's brain, and of that brain in `mask`."""
+    brain = brain_mask(MNI_3MM)
+    shared = _share_on_standard_grid(mask, grid)[brain].sum(dtype=np.float64)
+    own = mask.sum() * grid.voxel_mm.prod() / MNI_3MM.voxel_mm.prod()
+    return float(shared / max(own, 1)), float(shared / brain.sum())
+
+
+def _check_overlap(mask: Array, grid: Grid) -> None:
+    """A cut-off slab lies within the template and a loose mask covers it; native space neither."""
+    within, covered = _overlap(mask, grid)
+    if max(within, covered) < _MIN_AGREEMENT:
+        raise _not_in_mni(
+            f"{within:.0%} of it lies in the template's brain, of which it covers {covered:.0%}"
+        )
+
+
+def _not_in_mni(reason: str) -> InputError:
+    return InputError(
+        f"The image is in native space, not MNI space: {reason}. Give the normalised image, or "
+        "make one with `boldfold preprocess`."
+    )
