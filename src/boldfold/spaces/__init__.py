@@ -16,6 +16,8 @@ from boldfold.spaces.grids import (
     template_on,
     to_grid,
 )
+from boldfold.spaces.locations import Locations, atlas_locations, table_locations, vertex_locations
+from boldfold.spaces.meshes import on_fsaverage5
 from boldfold.spaces.published import NETWORKS, UNASSIGNED
 from boldfold.spaces.templates import load_template
 
@@ -36,13 +38,18 @@ __all__ = [
     "UNASSIGNED",
     "Atlas",
     "Grid",
+    "Locations",
     "Sampler",
+    "atlas_locations",
     "brain_mask",
     "cortex_sampler",
     "load_atlas",
     "load_template",
+    "on_fsaverage5",
     "pool",
     "region_sampler",
+    "table_locations",
     "template_on",
     "to_grid",
+    "vertex_locations",
 ]

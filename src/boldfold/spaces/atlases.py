@@ -12,9 +12,13 @@ import numpy as np
 from boldfold.arrays import Array, Tree
 from boldfold.errors import InputError
 from boldfold.spaces.grids import MNI_1P5MM, Grid
-from boldfold.spaces.published import NETWORKS, UNASSIGNED, network_at, seitzman_spheres
-
-_MIN_NETWORK_SHARE = 1 / 3
+from boldfold.spaces.published import (
+    NETWORKS,
+    leading_networks,
+    network_at,
+    network_shares,
+    seitzman_spheres,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,19 +84,17 @@ class Atlas:
         return sums / np.bincount(regions)[:, None]
 
     @cached_property
-    def networks(self) -> tuple[str, ...]:
-        """Each region's published network: the one that holds most of it, and at least a third."""
+    def network_shares(self) -> Array:
+        """The (n_regions, n_networks) share of each region in each of ``NETWORKS``."""
         if self.volume is None:
-            return tuple(NETWORKS[index] for index in seitzman_spheres().network)
+            return np.eye(len(NETWORKS))[seitzman_spheres().network]
         centres, regions, _ = self.cells()
-        counts = np.bincount(
-            regions * len(NETWORKS) + network_at(centres), minlength=len(self.names) * len(NETWORKS)
-        ).reshape(len(self.names), -1)
-        shares = counts[:, :-1] / counts.sum(axis=1, keepdims=True)
-        return tuple(
-            NETWORKS[row.argmax()] if row.max() >= _MIN_NETWORK_SHARE else UNASSIGNED
-            for row in shares
-        )
+        return network_shares(regions, network_at(centres), len(self.names))
+
+    @property
+    def networks(self) -> tuple[str, ...]:
+        """The published network of each region, or ``UNASSIGNED``."""
+        return leading_networks(self.network_shares)
 
     def paint(self, values: Array) -> Any:
         """Return an image with each region set to its value, and 0 elsewhere.

@@ -32,6 +32,7 @@ NETWORKS = tuple(dict.fromkeys(_PLAIN_NAMES.values()))
 """Every label, ending with ``UNASSIGNED``."""
 
 _REACH_MM = 15.0
+_MIN_SHARE = 1 / 3
 _FIRST_DEEP_STRUCTURE = 3  # the file's codes 0 to 2 are cortex
 
 
@@ -76,3 +77,17 @@ def network_at(points_mm: Array, *, cortical: bool = False) -> Array:
     usable = spheres.is_cortical if cortical else slice(None)
     _, nearest = KDTree(spheres.centres_mm[usable]).query(points_mm, distance_upper_bound=_REACH_MM)
     return np.append(spheres.network[usable], NETWORKS.index(UNASSIGNED))[nearest]
+
+
+def network_shares(regions: Array, networks: Array, n_regions: int) -> Array:
+    """Return (n_regions, n_networks) shares, given the region and the network of equal parts."""
+    counts = np.bincount(regions * len(NETWORKS) + networks, minlength=n_regions * len(NETWORKS))
+    counts = counts.reshape(n_regions, -1)
+    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+
+
+def leading_networks(shares: Array) -> tuple[str, ...]:
+    """Name the network with the largest share in each row, provided that it has a third."""
+    named = shares[:, :-1]
+    leaders = np.where(named.max(axis=1) >= _MIN_SHARE, named.argmax(axis=1), -1)
+    return tuple(NETWORKS[leader] for leader in leaders)

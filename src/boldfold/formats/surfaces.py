@@ -1,0 +1,213 @@
+"""Series on the cortical surface: GIFTI, MGZ, CIFTI and the MAT files of BFP."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.parsers.expat import ExpatError
+
+import nibabel as nib
+import numpy as np
+from nibabel.cifti2 import BrainModelAxis, Cifti2HeaderError, ParcelsAxis, SeriesAxis
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+
+from boldfold.arrays import Array
+from boldfold.errors import InputError
+from boldfold.formats.atomic import atomic_path
+from boldfold.formats.images import TR_RANGE_SECONDS, open_image, read_frames
+
+UNKNOWN_SIDE = "cortex"
+
+_GIFTI_SIDES = {"left": "CortexLeft", "right": "CortexRight"}
+_CIFTI_SIDES = {"left": "CIFTI_STRUCTURE_CORTEX_LEFT", "right": "CIFTI_STRUCTURE_CORTEX_RIGHT"}
+_NAMED_SIDES = {
+    "left": re.compile(r"hemi-L(?![A-Za-z])|(?<![^._])lh[._]|\.L\."),
+    "right": re.compile(r"hemi-R(?![A-Za-z])|(?<![^._])rh[._]|\.R\."),
+}
+_BFP_ROWS, _BFP_HEMISPHERE = 96_854, 32_492
+# The parsers let whatever went wrong inside them escape.
+_DAMAGE = (
+    *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, AssertionError),
+    *(zlib.error, ExpatError, ImageFileError, HeaderDataError, Cifti2HeaderError),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceSeries:
+    """A run on a mesh.
+
+    Attributes
+    ----------
+    hemispheres
+        (n_frames, n_vertices) arrays by ``left`` and ``right``, or by ``UNKNOWN_SIDE`` where the
+        file does not say. A vertex that the file lacks is NaN.
+    is_fslr
+        The file says that its mesh is of the fsLR family.
+    """
+
+    hemispheres: dict[str, Array]
+    tr_seconds: float | None = None
+    is_fslr: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class ParcelSeries:
+    """A run averaged over parcels.
+
+    Attributes
+    ----------
+    values : (n_frames, n_parcels) array
+    vertex_parcels : (2, n_vertices) array or None
+        The parcel of each left and right vertex, from 1, with 0 for none. None without a cortex.
+    """
+
+    values: Array
+    names: tuple[str, ...]
+    vertex_parcels: Array | None
+    tr_seconds: float | None
+
+
+def is_surface(path: Path) -> bool:
+    """Tell from its name whether :func:`read_surface` reads a series file."""
+    return path.name.lower().endswith(tuple(_READERS))
+
+
+def read_surface(path: Path) -> SurfaceSeries | ParcelSeries:
+    """Read one GIFTI, MGZ, CIFTI or MAT file. Subcortical voxels are left out."""
+    readers = [read for suffix, read in _READERS.items() if path.name.lower().endswith(suffix)]
+    if not readers:
+        raise InputError(f"{path} is not a surface series. Give one of: {', '.join(_READERS)}.")
+    with _naming_damage(path):
+        return readers[0](path)
+
+
+def write_gifti(values: Array, side: str, path: Path) -> None:
+    """Write one hemisphere's (n_vertices,) or (n_vertices, n_maps) values as ``.func.gii``."""
+    meta = {"AnatomicalStructurePrimary": _GIFTI_SIDES[side]} if side in _GIFTI_SIDES else {}
+    maps = np.ascontiguousarray(values.reshape(len(values), -1).T, dtype=np.float32)
+    image = nib.GiftiImage(
+        meta=nib.gifti.GiftiMetaData(meta), darrays=[nib.gifti.GiftiDataArray(row) for row in maps]
+    )
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(image.to_bytes())
+
+
+def _read_gifti(path: Path) -> SurfaceSeries:
+    content = path.read_bytes()
+    image = nib.GiftiImage.from_bytes(gzip.decompress(content) if path.suffix == ".gz" else content)
+    if image.get_arrays_from_intent("pointset") or image.get_arrays_from_intent("label"):
+        raise InputError(f"{path} holds a mesh or labels. Give a series, such as a .func.gii file.")
+    frames = np.vstack([array.data.T for array in image.darrays])
+    structures = {each.meta.get("AnatomicalStructurePrimary") for each in (image, *image.darrays)}
+    stated = {side for side, structure in _GIFTI_SIDES.items() if structure in structures}
+    return _one_file(path, frames, stated, None)
+
+
+def _read_mgh(path: Path) -> SurfaceSeries:
+    image = open_image(path, ndim=4)
+    if image.shape[1] != 1:
+        raise InputError(f"{path} is a volume, not a surface series. List it under `bold`.")
+    frames = np.array([frame.flatten(order="F") for frame in read_frames(image)], dtype=np.float32)
+    return _one_file(path, frames, set(), _stated_seconds(float(image.header["tr"]) / 1000))
+
+
+def _one_file(path: Path, frames: Array, sides: set[str], tr: float | None) -> SurfaceSeries:
+    sides = sides | {side for side, pattern in _NAMED_SIDES.items() if pattern.search(path.name)}
+    if len(sides) > 1:
+        raise InputError(
+            f"{path} is called both left and right by its name and its metadata. Correct one."
+        )
+    is_fslr = "fslr" in path.name.lower().replace("_", "")
+    return SurfaceSeries({min(sides, default=UNKNOWN_SIDE): frames}, tr, is_fslr)
+
+
+def _read_cifti(path: Path) -> SurfaceSeries | ParcelSeries:
+    image: Any = nib.load(path, mmap=False)
+    if not isinstance(image, nib.Cifti2Image) or image.ndim != 2:
+        raise InputError(f"{path} is not CIFTI-2. Convert it with `wb_command -file-convert`.")
+    time, space = image.header.get_axis(0), image.header.get_axis(1)
+    if not isinstance(time, SeriesAxis) or not isinstance(space, BrainModelAxis | ParcelsAxis):
+        raise InputError(f"{path} does not hold frames by places. Give a dtseries or a ptseries.")
+    values = np.asarray(image.dataobj, dtype=np.float32)
+    tr_seconds = _stated_seconds(time.step) if time.unit == "SECOND" else None
+    sizes = {side: space.nvertices[s] for side, s in _CIFTI_SIDES.items() if s in space.nvertices}
+    if isinstance(space, ParcelsAxis):
+        names = tuple(str(name) for name in space.name)
+        return ParcelSeries(values, names, _vertex_parcels(space, sizes), tr_seconds)
+    if not sizes:
+        raise InputError(f"{path} holds no cortical surface. Give a dtseries that has one.")
+    hemispheres = {}
+    for side, n_vertices in sizes.items():
+        columns = space.name == _CIFTI_SIDES[side]
+        rows = np.full((n_vertices, len(values)), np.nan, dtype=np.float32)
+        rows[space.vertex[columns]] = values.T[columns]
+        hemispheres[side] = rows.T
+    return SurfaceSeries(hemispheres, tr_seconds, is_fslr="fsaverage" not in path.name)
+
+
+def _vertex_parcels(parcels: ParcelsAxis, sizes: dict[str, int]) -> Array | None:
+    if len(set(sizes.values())) != 1:
+        return None
+    numbers = np.zeros((2, max(sizes.values())), dtype=np.min_scalar_type(len(parcels)))
+    for number, vertices in enumerate(parcels.vertices, start=1):
+        for row, structure in zip(numbers, _CIFTI_SIDES.values(), strict=True):
+            row[vertices.get(structure, [])] = number
+    return numbers
+
+
+def _read_mat(path: Path) -> SurfaceSeries:
+    import h5py
+    from scipy.io.matlab import MatReadError, loadmat
+
+    if h5py.is_hdf5(path):  # version 7.3, in which axes appear reversed
+        with h5py.File(path) as file:
+            frames = np.asarray(file.get("dtseries"))
+    else:
+        try:
+            frames = np.asarray(loadmat(path, variable_names=["dtseries"]).get("dtseries")).T
+        except MatReadError as error:
+            raise OSError(error) from error
+    if frames.ndim != 2 or frames.dtype.kind not in "iuf":
+        raise InputError(
+            f"{path} has no real matrix named dtseries, with a row for each vertex, as BFP writes. "
+            "Save the series under that name, or as a table."
+        )
+    if frames.shape[1] != _BFP_ROWS:
+        return _one_file(path, frames, set(), None)
+    left, right, _ = np.split(frames, [_BFP_HEMISPHERE, 2 * _BFP_HEMISPHERE], axis=1)
+    return SurfaceSeries({"left": left, "right": right}, is_fslr=True)
+
+
+def _stated_seconds(step: float) -> float | None:
+    """Exactly 1 s is what writers leave where they were told nothing, so it is not believed."""
+    low, high = TR_RANGE_SECONDS
+    return round(float(step), 6) if low <= step <= high and step != 1 else None
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path} is absent, truncated or not the kind of file that its name says ({error}). "
+            "Copy or download it again; in a DataLad dataset, run `datalad get`."
+        ) from error
+
+
+_READERS = {
+    ".gii": _read_gifti,
+    ".gii.gz": _read_gifti,
+    ".mgz": _read_mgh,
+    ".mgh": _read_mgh,
+    ".dtseries.nii": _read_cifti,
+    ".ptseries.nii": _read_cifti,
+    ".mat": _read_mat,
+}

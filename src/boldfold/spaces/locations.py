@@ -1,0 +1,233 @@
+"""What the columns of a series are, and how one value for each becomes a picture of the brain."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from boldfold.arrays import Array, Tree
+from boldfold.errors import InputError
+from boldfold.spaces.atlases import Atlas, load_atlas
+from boldfold.spaces.meshes import Mesh, cortex_networks, midthickness_mm
+from boldfold.spaces.published import NETWORKS, UNASSIGNED, leading_networks, network_shares
+from boldfold.spaces.templates import HEMISPHERES, N_FSAVERAGE5
+
+_LABEL_IN_HEADER = re.compile(r"\D*(\d{1,18})(?:\.0)?")
+
+
+@dataclass(frozen=True, eq=False)
+class Locations:
+    """Named columns whose places are unknown; the subclasses know where theirs are.
+
+    Attributes
+    ----------
+    names
+        One distinct name for each column.
+    """
+
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def coordinates_mm(self) -> Array | None:
+        """The (n_locations, 3) MNI positions, NaN for one that is unknown; None if all are."""
+        return None
+
+    @property
+    def network_shares(self) -> Array:
+        """The (n_locations, n_networks) share of each location in each of ``NETWORKS``."""
+        return np.eye(len(NETWORKS))[[NETWORKS.index(UNASSIGNED)] * len(self)]
+
+    @property
+    def networks(self) -> tuple[str, ...]:
+        """The published network of each location, or ``UNASSIGNED``."""
+        return leading_networks(self.network_shares)
+
+    def volume(self, values: Array) -> Any:
+        """Paint (n_locations,) or (n_locations, n_maps) values into a nibabel image.
+
+        The result is None unless the locations are regions of an atlas.
+        """
+        return None
+
+    def hemispheres(self, values: Array) -> dict[str, Array]:
+        """Spread (n_locations,) or (n_locations, n_maps) values over each hemisphere's mesh.
+
+        The keys are ``left`` and ``right``, or ``cortex`` where the side is unknown. There are
+        none unless the locations lie on a surface.
+        """
+        return {}
+
+    def export(self) -> Tree:
+        """Return everything that :meth:`restore` needs."""
+        return {"kind": "columns", "names": list(self.names)}
+
+    @staticmethod
+    def restore(tree: Tree) -> "Locations":
+        """Invert :meth:`export`, of any subclass."""
+        if tree["kind"] == "vertices":
+            return vertex_locations(Mesh(**tree["mesh"]), tree["sides"])
+        names = tuple(tree["names"])
+        if tree["kind"] == "regions":
+            return Regions(names, Atlas.restore(tree["atlas"]), np.array(tree["rows"]))
+        if tree["kind"] == "parcels":
+            return Parcels(names, Mesh(**tree["mesh"]), tree["vertex_parcels"])
+        return Locations(names)
+
+
+@dataclass(frozen=True, eq=False)
+class Regions(Locations):
+    """Regions of an atlas. ``rows`` gives each column's position in it."""
+
+    atlas: Atlas
+    rows: Array
+
+    @property
+    def coordinates_mm(self) -> Array:
+        return self.atlas.coordinates_mm[self.rows]
+
+    @property
+    def network_shares(self) -> Array:
+        return self.atlas.network_shares[self.rows]
+
+    def volume(self, values: Array) -> Any:
+        of_atlas = np.zeros((len(self.atlas.names), *values.shape[1:]))
+        of_atlas[self.rows] = values
+        return self.atlas.paint(of_atlas)
+
+    def export(self) -> Tree:
+        own = {"kind": "regions", "atlas": self.atlas.export(), "rows": self.rows.tolist()}
+        return super().export() | own
+
+
+@dataclass(frozen=True, eq=False)
+class Vertices(Locations):
+    """The kept vertices of a mesh, for each of ``sides`` in turn."""
+
+    mesh: Mesh
+    sides: tuple[str, ...]
+
+    def _counterparts(self) -> Array | None:
+        found = [self.mesh.fsaverage5_vertices(side) for side in self.sides]
+        known = [vertices for vertices in found if vertices is not None]
+        return np.concatenate(known) if known else None
+
+    @property
+    def coordinates_mm(self) -> Array | None:
+        vertices = self._counterparts()
+        return None if vertices is None else midthickness_mm()[vertices]
+
+    @property
+    def network_shares(self) -> Array:
+        vertices = self._counterparts()
+        if vertices is None:
+            return super().network_shares
+        return np.eye(len(NETWORKS))[cortex_networks()[vertices]]
+
+    def hemispheres(self, values: Array) -> dict[str, Array]:
+        parts = np.split(values, len(self.sides))
+        return {side: self.mesh.expand(part) for side, part in zip(self.sides, parts, strict=True)}
+
+    def export(self) -> Tree:
+        return {"kind": "vertices", "mesh": asdict(self.mesh), "sides": list(self.sides)}
+
+
+@dataclass(frozen=True, eq=False)
+class Parcels(Locations):
+    """Regions of a mesh. ``vertex_parcels`` is (2, n_vertices), from 1, with 0 for none."""
+
+    mesh: Mesh
+    vertex_parcels: Array
+
+    def _vertices(self) -> tuple[Array, Array] | None:
+        """Return the parcel, from 0, and the fsaverage5 counterpart of each vertex in a parcel."""
+        vertices = vertex_locations(self.mesh)._counterparts()
+        if vertices is None:
+            return None
+        parcels = self.vertex_parcels[:, self.mesh.kept].ravel().astype(np.intp)
+        return parcels[parcels > 0] - 1, vertices[parcels > 0]
+
+    @property
+    def coordinates_mm(self) -> Array | None:
+        if (found := self._vertices()) is None:
+            return None
+        parcels, vertices = found
+        sums = np.zeros((len(self), 3))
+        np.add.at(sums, parcels, midthickness_mm()[vertices])
+        counts = np.bincount(parcels, minlength=len(self))
+        return sums / np.where(counts, counts, np.nan)[:, None]
+
+    @property
+    def network_shares(self) -> Array:
+        if (found := self._vertices()) is None:
+            return super().network_shares
+        parcels, vertices = found
+        return network_shares(parcels, cortex_networks()[vertices], len(self))
+
+    def hemispheres(self, values: Array) -> dict[str, Array]:
+        padded = np.insert(values.astype(np.float32), 0, np.nan, axis=0)
+        return dict(zip(HEMISPHERES, padded[self.vertex_parcels], strict=True))
+
+    def export(self) -> Tree:
+        own = {"kind": "parcels", "mesh": asdict(self.mesh), "vertex_parcels": self.vertex_parcels}
+        return super().export() | own
+
+
+def vertex_locations(mesh: Mesh | None = None, sides: Sequence[str] = HEMISPHERES) -> Vertices:
+    """Return the kept vertices of a mesh: by default both hemispheres of fsaverage5."""
+    mesh = mesh or Mesh("fsaverage5", N_FSAVERAGE5)
+    kept = mesh.kept.tolist()
+    names = tuple(f"{side}_{vertex}" for side in sides for vertex in kept)
+    return Vertices(names, mesh, tuple(sides))
+
+
+def atlas_locations(atlas: Atlas) -> Regions:
+    """Return the columns that ``region_sampler`` gives: all of an atlas, in its order."""
+    return Regions(atlas.names, atlas, np.arange(len(atlas.names)))
+
+
+def table_locations(
+    n_columns: int, header: Sequence[str] | None = None, atlas: Atlas | None = None
+) -> Locations:
+    """Work out what the columns of a series table are.
+
+    Columns are matched to an atlas by name; else by a label value in each header, as in
+    ``Mean_2001``; else by their order, if there are as many as it has regions. Without an atlas,
+    the default one is recognised by its names, and 20,484 columns are fsaverage5, left first.
+
+    Examples
+    --------
+    >>> table_locations(2, ["visual_L", "visual_R"]).coordinates_mm is None
+    True
+    >>> table_locations(2, load_atlas().names[100:102]).coordinates_mm.shape
+    (2, 3)
+    """
+    known = atlas or load_atlas()
+    if header and (rows := _rows_of(header, known.names)) is not None:
+        return Regions(tuple(header), known, rows)
+    if atlas is None:
+        if n_columns == 2 * N_FSAVERAGE5:
+            return vertex_locations()
+        return Locations(tuple(header or (f"region_{n + 1}" for n in range(n_columns))))
+    matches = [_LABEL_IN_HEADER.fullmatch(name) for name in header or ()]
+    labels = [int(match[1]) if match else None for match in matches]
+    if labels and (rows := _rows_of(labels, atlas.labels)) is not None:
+        return Regions(tuple(atlas.names[row] for row in rows), atlas, rows)
+    if n_columns != len(atlas.names):
+        raise InputError(
+            f"The series have {n_columns} columns but the atlas has {len(atlas.names)} regions, "
+            "and their header has neither its names nor its label values. Give --atlas the label "
+            "image that the series were made from, or leave it out."
+        )
+    return Regions(tuple(header or atlas.names), atlas, np.arange(n_columns))
+
+
+def _rows_of(wanted: Sequence[object], known: Sequence[object]) -> Array | None:
+    positions = {key: row for row, key in enumerate(known)}
+    if len(positions.keys() & wanted) < len(wanted):
+        return None
+    return np.array([positions[key] for key in wanted])

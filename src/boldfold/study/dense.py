@@ -1,0 +1,114 @@
+"""From surface files and label images to series whose locations are known."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boldfold.arrays import Array, Tree
+from boldfold.errors import InputError
+from boldfold.formats.images import read_image
+from boldfold.formats.surfaces import UNKNOWN_SIDE, ParcelSeries, SurfaceSeries, read_surface
+from boldfold.spaces import Atlas, Locations, load_atlas, vertex_locations
+from boldfold.spaces.locations import Parcels
+from boldfold.spaces.meshes import identify_mesh
+from boldfold.spaces.templates import HEMISPHERES
+
+
+def read_dense(path: Path, right: Path | None = None) -> Tree:
+    """Read a run on the cortex, reduced to about 11,000 vertices a hemisphere.
+
+    Parameters
+    ----------
+    path
+        A GIFTI, MGZ, CIFTI or BFP file; the left hemisphere if there is a ``right``.
+        A file of twice a known mesh's size that names no side holds the left and then the right.
+
+    Returns
+    -------
+    Tree
+        ``values``: float32 (n_frames, n_locations), NaN where a location is constant or has a
+        gap; ``locations``: an exported ``Locations``; ``tr_seconds``: from the file, or None.
+    """
+    run = read_surface(path) if right is None else _read_pair(path, right)
+    values, locations = _parcels(run) if isinstance(run, ParcelSeries) else _reduced(run, path)
+    if len(values) < 2:
+        raise InputError(f"{path} holds a single map. Give a series of frames.")
+    usable = np.isfinite(values).all(axis=0) & (values != values[0]).any(axis=0)
+    if not usable.any():
+        raise InputError(f"{path} has no location with a varying, finite series. Make it again.")
+    values[:, ~usable] = np.nan
+    return {"values": values, "locations": locations.export(), "tr_seconds": run.tr_seconds}
+
+
+def read_atlas(path: Path | None) -> Atlas:
+    """Read a label image, or return the default atlas for None.
+
+    Regions are named by the ``index`` and ``name`` columns of a TSV file of the same name beside
+    the image, as in BIDS, and otherwise by their label values.
+    """
+    if path is None:
+        return load_atlas()
+    image, names = read_image(path, ndim=3), _region_names(path)
+    try:
+        return load_atlas(image, names=names)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _region_names(image: Path) -> dict[int, str]:
+    stem = Path(image.name.removesuffix(".gz")).stem
+    # One table may serve an atlas at every resolution.
+    tables = [image.with_name(f"{name}.tsv") for name in (stem, re.sub(r"_res-[^_]+", "", stem))]
+    path = next((table for table in tables if table.is_file()), None)
+    if path is None:
+        return {}
+    from boldfold.formats.tables import read_table
+
+    table = read_table(path, expected=("index", "name"))
+    if not {"index", "name"} <= set(table) or not table["index"].str.fullmatch(r"-?\d+").all():
+        raise InputError(
+            f"{path} should name the regions of {image.name}. Give it the columns `index`, a "
+            "whole number, and `name`, or move it away."
+        )
+    return {int(label): name for label, name in zip(table["index"], table["name"], strict=True)}
+
+
+def _read_pair(left: Path, right: Path) -> SurfaceSeries:
+    runs = []
+    for side, path in zip(HEMISPHERES, (left, right), strict=True):
+        run = read_surface(path)
+        if isinstance(run, ParcelSeries) or set(run.hemispheres) not in ({side}, {UNKNOWN_SIDE}):
+            raise InputError(
+                f"{path} is listed as the {side} hemisphere but holds something else. List the "
+                "left under `series` and the right under `series_right`, or one file of both alone."
+            )
+        runs.append(run)
+    arrays = [frames for run in runs for frames in run.hemispheres.values()]
+    return replace(runs[0], hemispheres=dict(zip(HEMISPHERES, arrays, strict=True)))
+
+
+def _reduced(run: SurfaceSeries, path: Path) -> tuple[Array, Locations]:
+    parts = run.hemispheres
+    if UNKNOWN_SIDE in parts:
+        half, odd = divmod(parts[UNKNOWN_SIDE].shape[1], 2)
+        if not odd and identify_mesh(half).name != "other":
+            parts = dict(zip(HEMISPHERES, np.split(parts[UNKNOWN_SIDE], 2, axis=1), strict=True))
+    first, *others = (frames.shape for frames in parts.values())
+    if others and others[0] != first:
+        raise InputError(
+            f"{path} has {first[0]} frames of {first[1]:,} vertices on the left, but "
+            f"{others[0][0]} of {others[0][1]:,} on the right. Give the two halves of one run, "
+            "resampled to a standard mesh such as fsaverage5 or fsLR-32K."
+        )
+    mesh = identify_mesh(first[1], is_fslr=run.is_fslr)
+    values = np.hstack([frames[:, mesh.kept] for frames in parts.values()], dtype=np.float32)
+    return values, vertex_locations(mesh, tuple(parts))
+
+
+def _parcels(run: ParcelSeries) -> tuple[Array, Locations]:
+    if run.vertex_parcels is None:
+        return run.values, Locations(run.names)
+    mesh = identify_mesh(run.vertex_parcels.shape[1], is_fslr=True)
+    return run.values, Parcels(run.names, mesh, run.vertex_parcels[:, : mesh.n_vertices])
