@@ -21,7 +21,8 @@ from boldfold.networks.decomposition import (
     orient,
 )
 from boldfold.networks.sizes import template_length
-from boldfold.networks.sync import as_normalised, brainsync, learn_template, synchronise_in_basis
+from boldfold.networks.sync import as_normalised, brainsync
+from boldfold.networks.template import learn_template, synchronise_in_basis, unit_rows
 
 Participants: TypeAlias = Array | Sequence[Array]
 Synchronise: TypeAlias = Literal["group", "first"]
@@ -138,7 +139,8 @@ class TensorNetworks(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             tensor[index] = self._synchronised(series)
         fit = decompose(tensor, self.rank, seed=self.seed, solver=self.solver, device=self.device)
         if self.synchronise == "group":
-            temporal, spatial = orient(fit.temporal, self._basis().T @ fit.spatial)
+            spatial = unit_rows(self.template_).T @ fit.spatial
+            temporal, spatial = orient(fit.temporal, spatial)
             kept = np.square(tensor).sum(dtype=np.float64) / sum(runs.n_present.values())
             explained = float(fit.explained_variance * kept)
             fit = replace(fit, temporal=temporal, spatial=spatial, explained_variance=explained)
@@ -149,13 +151,10 @@ class TensorNetworks(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return _Runs(X, shape[0] if self.synchronise == "first" else None, shape[1])
 
     def _synchronised(self, series: Array) -> Array:
-        """One slice of the tensor; for a group template its columns are those of `_basis`."""
+        """One slice of the tensor; a group template's rows are the basis of its columns."""
         if self.synchronise == "first":
             return brainsync(self.template_, series)
         return synchronise_in_basis(self.template_, series)
-
-    def _basis(self) -> Array:
-        return self.template_ / np.linalg.norm(self.template_, axis=1, keepdims=True)
 
     def _loadings(self, slices: Iterable[Array]) -> Array:
         temporal, spatial = self.decomposition_.temporal, self.decomposition_.spatial
@@ -164,7 +163,7 @@ class TensorNetworks(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         root = np.linalg.cholesky(normal + 1e-9 * np.eye(rank))
         whiten = np.linalg.inv(root)
         if self.synchronise == "group":
-            spatial = self._basis() @ spatial
+            spatial = unit_rows(self.template_) @ spatial
         products = (((temporal.T @ values) * spatial.T).sum(axis=1) for values in slices)
         return np.array([nnls(root.T, whiten @ row)[0] for row in products]).reshape(-1, rank)
 

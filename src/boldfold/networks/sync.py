@@ -14,8 +14,6 @@ from boldfold.errors import InputError
 _DAMPING = 1e-5
 """Singular values of a cross-product below this share of the largest fade out of a rotation."""
 
-_PILOT_SIZE, _N_PILOT_PASSES, _N_FULL_PASSES = 32, 4, 2
-
 
 def normalise(series: Array) -> Array:
     """Centre each location and scale it to unit Euclidean norm.
@@ -137,70 +135,22 @@ def group_brainsync(runs: Sequence[Array], *, seed: int = 0, start: Array | None
     if start is None:
         start = np.random.default_rng(seed).standard_normal(max(run.shape for run in runs))
     while True:
-        mean = _synchronised_mean(start, runs)
+        mean = synchronised_mean(start, runs)
         if np.linalg.norm(mean - start) <= 1e-3 * np.linalg.norm(start):
             return mean
         start = mean
 
 
-def learn_template(runs: Sequence[Array], n_frames: int, *, seed: int = 0) -> Array:
-    """Learn a short group template of full rank, reading one run at a time.
-
-    This is the iteration of `group_brainsync` from a random start. Each pass is also a step of
-    subspace iteration, so the rows come to span the leading spatial patterns of the group.
-    The first passes, which only find those patterns roughly, read a sample of the runs.
-
-    Parameters
-    ----------
-    runs : sequence of (n_frames_i, n_locations) arrays
-        As `as_normalised` returns them.
-    n_frames : int
-        The most frames that the template may have; it has fewer if the group's rank is lower.
-    seed : int
-
-    Returns
-    -------
-    (at most n_frames, n_locations) float32 array
-        Orthogonal rows, by descending norm.
-    """
-    generator = np.random.default_rng(seed)
-    template = generator.standard_normal((n_frames, runs[0].shape[1]), dtype=np.float32)
-    for _ in range(_N_PILOT_PASSES):
-        pilot = generator.permutation(len(runs))[:_PILOT_SIZE]
-        template = _synchronised_mean(template, (runs[index] for index in pilot.tolist()))
-    for _ in range(_N_FULL_PASSES):
-        template = _synchronised_mean(template, runs)
-    return _principal_rows(template)
-
-
-def synchronise_in_basis(template: Array, series: Array) -> Array:
-    """Synchronise a run of any length to a template, and project it on the template's rows.
-
-    Parameters
-    ----------
-    template : (n_template_frames, n_locations) array
-        From `learn_template`.
-    series : (n_frames, n_locations) array
-        As `as_normalised` returns it.
-
-    Returns
-    -------
-    (n_template_frames, n_template_frames) array
-        Frames by coordinates along the template's rows. The full series is never formed.
-    """
-    cross = template @ series.T
-    return _rotation(cross) @ cross.T / np.sqrt(np.vecdot(template, template))
-
-
-def _synchronised_mean(template: Array, runs: Iterable[Array]) -> Array:
+def synchronised_mean(template: Array, runs: Iterable[Array]) -> Array:
+    """The mean of normalised runs of any length, each synchronised to ``template``."""
     total, n_runs = np.zeros_like(template), 0
     for series in runs:
-        total += _rotation(template @ series.T) @ series
+        total += rotation(template @ series.T) @ series
         n_runs += 1
     return total / n_runs
 
 
-def _rotation(cross: Array) -> Array:
+def rotation(cross: Array) -> Array:
     """The polar factor of ``cross``, which solves the rectangular Procrustes problem.
 
     An SVD would pair the null directions arbitrarily. Fading them out smoothly instead makes the
@@ -213,14 +163,6 @@ def _rotation(cross: Array) -> Array:
     shares = squares.clip(0) / squares[-1]
     gains = shares**1.5 / (shares**2 + _DAMPING**4) / np.sqrt(squares[-1])
     return ((directions * gains) @ directions.T @ precise).astype(cross.dtype, copy=False)
-
-
-def _principal_rows(template: Array) -> Array:
-    precise = template.astype(np.float64)
-    squares, directions = np.linalg.eigh(precise @ precise.T)
-    rows = directions[:, squares > _DAMPING * squares[-1]].T[::-1] @ precise
-    peaks = np.take_along_axis(rows, np.abs(rows).argmax(axis=1, keepdims=True), axis=1)
-    return (rows * np.sign(peaks)).astype(np.float32)
 
 
 def _as_series(series: Array) -> Array:
