@@ -1,0 +1,150 @@
+"""The published conventions of ADHD-200, for every layout that meets one of its tables."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.cohort.participants import find_name
+from boldfold.cohort.records import Selection, Table
+from boldfold.cohort.roster import Roster
+from boldfold.cohort.values import MISSING, value_key
+from boldfold.formats.text import name_key
+
+SITES = ("Peking", "Brown", "KKI", "NeuroIMAGE", "NYU", "OHSU", "Pittsburgh", "WashU")
+"""In the order of the tables' site codes, 1 to 8."""
+
+TR_SECONDS = dict(zip(SITES, (2.0, 2.0, 2.5, 1.96, 2.0, 2.5, 1.5, 2.5), strict=True))
+COVARIATES = ("sex", "age", "verbal_iq", "performance_iq", "full_iq")
+RAW_ENCODING = "latin-1"
+
+_HOLDOUT_TABLE = "allSubs_testSet_phenotypic_dx.csv"
+_SYMPTOM_SCORES = {"adhd_index", "inattentive", "hyper_impulsive"}
+_MIN_SCORED = 30
+# The raw BIDS release spells out what the other tables give as codes.
+_DIAGNOSES = {
+    "typically developing children": "0",
+    "adhd-combined": "1",
+    "adhd-hyperactive/impulsive": "2",
+    "adhd-inattentive": "3",
+}
+_SEXES = {"0": "female", "1": "male"}
+_SCALES = {"1": "ADHD-RS", "2": "CPRS-LV", "3": "Conners-3"}
+
+
+def has_its_columns(names: Iterable[str]) -> bool:
+    """Whether a header is that of an ADHD-200 table."""
+    keys = {name_key(name) for name in names}
+    telltale = {"scandir_id", "scandirid", "adhd_measure", "qc_rest_1", "qc_s1_rest_1"}
+    return not keys.isdisjoint(telltale) and "gender" in keys
+
+
+def site_name(text: str) -> str:
+    """Return the site for a code or a folder's name. Peking 1, 2 and 3 are one site."""
+    key = value_key(text)
+    for code, site in enumerate(SITES, start=1):
+        if key == str(code) or name_key(key).split("_")[0] == site.lower():
+            return site
+    return text
+
+
+def holdout_tables(folder: Path) -> list[Path]:
+    """Return the table of hold-out labels, if it lies in a folder or in its ``phenotypes``."""
+    places = (folder / _HOLDOUT_TABLE, folder / "phenotypes" / _HOLDOUT_TABLE)
+    return [path for path in places if path.is_file()][:1]
+
+
+def standardise(table: Table) -> Table:
+    """Give a table the columns of :data:`COVARIATES`, site names, and ``DX`` as codes."""
+    columns = dict(table.columns)
+    if "site" in columns:
+        names = {cell: site_name(cell) for cell in set(columns["site"])}
+        columns["site"] = [names[cell] for cell in columns["site"]]
+    if not has_its_columns(columns):
+        return replace(table, columns=columns)
+    blank = [""] * len(table.ids)
+
+    def keys(name: str) -> list[str]:
+        found = find_name(name, columns)
+        return [value_key(cell) for cell in columns[found]] if found else blank
+
+    for name in ("age", "verbal_iq", "performance_iq", "DX", "ADHD Index"):
+        if found := find_name(name, columns):
+            columns[name] = columns.pop(found)
+    columns.setdefault("sex", [_SEXES.get(key, key) for key in keys("gender")])
+    full_iq = zip(keys("full4_iq"), keys("full2_iq"), strict=True)
+    columns.setdefault("full_iq", [two if four in MISSING else four for four, two in full_iq])
+    # Brown's diagnoses were never released, although the hold-out table has numbers for them.
+    columns["DX"] = [
+        "" if site == "Brown" else _DIAGNOSES.get(key, key)
+        for key, site in zip(keys("DX"), columns.get("site", blank), strict=True)
+    ]
+    if "Disclaimer" in columns or "testset" in Path(table.source).name.lower():
+        # The hold-out labels complete the folder's own tables; they do not replace them.
+        columns["split"] = ["test"] * len(table.ids)
+        return replace(table, columns=columns, is_chosen=False)
+    return replace(table, columns=columns)
+
+
+def with_defaults(selection: Selection, roster: Roster) -> Selection:
+    """Fill in the target, its values and the score, where the user chose no other outcome."""
+    if selection.target is None and selection.score is None:
+        selection = replace(selection, target="DX")
+    if selection.target is None or name_key(selection.target) != "dx":
+        return selection
+    control = selection.control or "0"
+    case = selection.case or (("1", "2", "3") if value_key(control) == "0" else ())
+    predictors = {name_key(name) for name in (*(selection.covariates or ()), *selection.adjust)}
+    score = selection.score
+    if score is None and selection.require_outcome and "adhd_index" not in predictors:
+        indices = roster.text("ADHD Index")
+        n_scored = len({roster.ids[row] for row in roster.kept() if indices[row]})
+        score = "ADHD Index" if n_scored >= _MIN_SCORED else None
+    return replace(selection, control=control, case=case, score=score)
+
+
+def leave_out_questionable(roster: Roster) -> None:
+    """Leave out the runs that the consortium's quality control marks as questionable."""
+    for row in roster.kept():
+        entities = roster.scans[row].entities
+        if "task" not in entities:
+            continue
+        session, run = entities.get("ses", "1").lstrip("0"), entities.get("run", "1").lstrip("0")
+        # WashU's table counts a person's sessions from 1, whatever number their files carry.
+        names = [f"QC_Rest_{run}", f"QC_S{session}_Rest_{run}", f"QC_S1_Rest_{run}", "QC_Athena"]
+        name = next((name for name in names if roster.text(name)[row]), None)
+        if name and value_key(roster.text(name)[row]) in {"0", "questionable"}:
+            roster.leave_out(row, f"marked questionable by ADHD-200's quality control ({name})")
+
+
+def on_one_scale(roster: Roster, selection: Selection, scores: Array) -> tuple[Array, str | None]:
+    """Keep a symptom score, shape (n_people,), on one scale: the study's, or the commonest."""
+    if name_key(selection.score or "") not in _SYMPTOM_SCORES:
+        return scores, None
+    sites = roster.person_text("site")
+    scales = [
+        _scale(measure) or f"the unnamed scale of {site}"
+        for measure, site in zip(roster.person_text("ADHD Measure"), sites, strict=True)
+    ]
+    counted = [
+        (scale, site)
+        for person, scale, site, score in zip(roster.rows_of, scales, sites, scores, strict=True)
+        if roster.is_included(person) and not np.isnan(score)
+    ]
+    counts = Counter(scale for scale, _ in counted)
+    chosen = selection.score_scale or max(sorted(counts), key=counts.__getitem__, default=None)
+    if others := Counter(site for scale, site in counted if scale != chosen):
+        left_out = ", ".join(f"{count} at {site}" for site, count in sorted(others.items()))
+        roster.notes.append(
+            f"{selection.score} is on different scales, which are never pooled. It is analysed on "
+            f"{chosen} ({counts[chosen or '']} participants); left out of the score: {left_out}."
+        )
+    return np.where([scale == chosen for scale in scales], scores, np.nan), chosen
+
+
+def _scale(measure: str) -> str:
+    spelt_out = next((name for name in _SCALES.values() if name in measure), measure)
+    return _SCALES.get(value_key(measure), spelt_out)

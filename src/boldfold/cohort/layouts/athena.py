@@ -1,0 +1,98 @@
+"""ADHD-200 as the Athena pipeline released it: ``<site>/<ID>/`` with series and maps."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from boldfold.cohort import adhd200
+from boldfold.cohort.layouts.bids import run_label
+from boldfold.cohort.layouts.walk import folders_in, names_in
+from boldfold.cohort.participants import read_participants, site_table, stack
+from boldfold.cohort.records import Manifest, Scan, Table
+
+_RUN = re.compile(
+    r"(?P<kind>sfnwmrda|snwmrda|falff_|reho_)\d+_session_(?P<ses>\d+)_rest_(?P<run>\d+)"
+    r"(_(?P<atlas>\w+)_TCs\.1D|\.nii(\.gz)?)"
+)
+_GREY_MATTER = re.compile(r"s?wssd\d+_session_\d+_anat_gm\.nii(\.gz)?")
+_COLUMNS = {
+    "sfnwmrda": "series",
+    "snwmrda": "series_unfiltered",
+    "falff_": "falff",
+    "reho_": "reho",
+}
+_TEMPLATES = {"cc200": "ADHD200_parcellate_200.nii.gz", "cc400": "ADHD200_parcellate_400.nii.gz"}
+
+
+def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+    """Read a folder of sites, or one site."""
+    sites = [folder] if any(_people(folder)) else list(folders_in(folder))
+    listings = {person: names_in(person) for site in sites for person in _people(site)}
+    names = [name for listing in listings.values() for name in listing]
+    matches = [match for name in names if (match := _RUN.fullmatch(name))]
+    if not matches and not any(map(_GREY_MATTER.fullmatch, names)):
+        return None
+    atlases = Counter(match["atlas"] for match in matches if match["atlas"])
+    atlas = max(sorted(atlases), key=atlases.__getitem__, default=None)
+    is_filtered = any(match["kind"] == "sfnwmrda" and match["atlas"] for match in matches)
+    scans, left_out = [], []
+    for person, listing in listings.items():
+        found = _scans(person, listing, atlas, is_filtered=is_filtered)
+        scans += found
+        if not found:
+            # The release holds such files for people whose runs the pipeline did not find.
+            stub = next((name for name in listing if "*" in name), None)
+            left_out.append(
+                (person.name, f"{stub} holds only a header" if stub else "no scan found")
+            )
+    tables = [table for site in sites for table in _tables(site, own_names)]
+    by_folder = [(person.name, adhd200.site_name(person.parent.name)) for person in listings]
+    notes = [f"Of the atlases {', '.join(sorted(atlases))}, the study uses {atlas}."]
+    return Manifest(
+        "athena",
+        scans,
+        [*stack(tables, f"the phenotypic tables of {folder}"), *site_table(by_folder, folder)],
+        left_out,
+        notes if len(atlases) > 1 else [],
+        atlas=_template(folder, atlas),
+    )
+
+
+def _people(site: Path) -> list[Path]:
+    return [each for each in folders_in(site) if re.fullmatch(r"\d{7}", each.name)]
+
+
+def _scans(person: Path, names: list[str], atlas: str | None, *, is_filtered: bool) -> list[Scan]:
+    runs: dict[tuple[str, str], dict[str, Path]] = defaultdict(dict)
+    for match in filter(None, map(_RUN.fullmatch, names)):
+        column = _COLUMNS[match["kind"]]
+        if not column.startswith("series") or (atlas and match["atlas"] == atlas):
+            runs[match["ses"], match["run"]][column] = person / match[0]
+            if column == "series_unfiltered" and not is_filtered:
+                runs[match["ses"], match["run"]]["series"] = person / match[0]
+    grey = sorted(filter(_GREY_MATTER.fullmatch, names), key=lambda name: name.startswith("s"))
+    anatomy = {"gm": person / grey[0]} if grey else {}
+    scans = []
+    for (session, run), files in runs.items():
+        entities = {"ses": session, "task": "rest", "run": run}
+        scans.append(Scan(person.name, run_label(entities), files | anatomy, entities=entities))
+    return scans or ([Scan(person.name, "anat", anatomy)] if anatomy else [])
+
+
+def _tables(site: Path, own_names: Mapping[str, str]) -> list[Table]:
+    tables = []
+    for name in names_in(site):
+        if name.endswith("_phenotypic.csv"):
+            table = read_participants(site / name, own_names)
+            if "testrelease" in name.lower():
+                table = replace(table, columns=table.columns | {"split": ["test"] * len(table.ids)})
+            tables.append(table)
+    return tables
+
+
+def _template(folder: Path, atlas: str | None) -> Path | None:
+    name = _TEMPLATES.get(atlas or "", f"{atlas}_mask_pad.nii.gz")
+    places = (parent / "templates" / name for parent in (folder, folder.resolve().parent))
+    return next((path for path in places if path.is_file()), None)

@@ -1,0 +1,107 @@
+"""DPARSF's results, and their export by the R-fMRI Maps project; one folder, or one a site."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from boldfold.cohort.layouts.walk import folders_in, names_in
+from boldfold.cohort.participants import read_participants, site_table, stack
+from boldfold.cohort.records import Manifest, Scan
+
+_RESULTS = re.compile(r"(S(?P<ses>\d+)_)?Results(?P<smoothed>S?)")
+_MAP = re.compile(r"(?P<prefix>s?[mz]?)(?P<kind>fALFF|ReHo|VMHC)Map_(?P<id>.+?)\.nii(\.gz)?")
+_SIGNALS = re.compile(r"(?P<prefix>)(?P<kind>ROISignals)_(?P<id>.+)\.txt")
+_SEGMENT = re.compile(r"((?P<id>.+)_)??(?P<prefix>m?)wc(?P<tissue>[123]).*\.nii(\.gz)?")
+_COLUMNS = {"fALFF": "falff", "ReHo": "reho", "VMHC": "vmhc", "ROISignals": "series"}
+_TISSUES = {"1": "gm", "2": "wm", "3": "csf"}
+
+_Variant = tuple[bool, bool, str, str]
+"""Sorts the preferred first: unsmoothed, with the global signal left in, and unscaled."""
+_Found = tuple[str, _Variant, str, str, Path]
+"""Column, variant, participant, session (empty for anatomy) and file."""
+
+
+def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+    """Read a working folder of DPARSF, or a folder of them."""
+    found = {folder: list(_find(folder))}
+    if not found[folder]:
+        found = {site: list(_find(site)) for site in folders_in(folder)}
+    homes = [(person, root) for root, own in found.items() for _, _, person, _, _ in own]
+    if not homes:
+        return None
+    variants: dict[str, dict[_Variant, dict[tuple[str, str], Path]]] = defaultdict(dict)
+    for own in found.values():
+        for column, variant, person, session, path in own:
+            variants[column].setdefault(variant, {})[person, session] = path
+    files: dict[tuple[str, str], dict[str, Path]] = defaultdict(dict)
+    used = []
+    for column, options in sorted(variants.items()):
+        # Maps that were scaled or smoothed differently must never be mixed in one study.
+        chosen = options[min(options, key=lambda variant: (-len(options[variant]), variant))]
+        for key, path in chosen.items():
+            files[key][column] = path
+        used.append(f"{column} as in {'/'.join(min(chosen.values()).parts[-2:])}")
+    scans = _scans(files, dict(homes))
+    without = {person for person, _ in homes} - {scan.participant_id for scan in scans}
+    paths = [
+        root / name
+        for root in dict.fromkeys([folder, *(root for _, root in homes)])
+        for name in names_in(root)
+        if re.fullmatch(r".*phenotypic(_?data)?\.(csv|tsv|xlsx)", name, re.IGNORECASE)
+    ]
+    tables = [read_participants(path, own_names) for path in paths]
+    sites = [(person, root.name) for person, root in homes if root != folder]
+    return Manifest(
+        "dparsf",
+        scans,
+        [*stack(tables, f"the phenotypic tables of {folder}"), *site_table(sites, folder)],
+        [(person, "has none of the kinds of map that the others have") for person in without],
+        [f"The study uses {'; '.join(used)}."],
+    )
+
+
+def _find(root: Path) -> Iterator[_Found]:
+    for results in folders_in(root):
+        if place := _RESULTS.fullmatch(results.name):
+            for folder in folders_in(results):
+                for name in names_in(folder):
+                    if match := _MAP.fullmatch(name) or _SIGNALS.fullmatch(name):
+                        is_smoothed, is_global = bool(place["smoothed"]), "global" in folder.name
+                        variant = (is_smoothed, is_global, match["prefix"], folder.name)
+                        column, session = _COLUMNS[match["kind"]], place["ses"] or "1"
+                        yield column, variant, match["id"], session, folder / name
+    for parent in ("T1ImgNewSegment", "T1ImgSegment", "VBM", "Results/VBM"):
+        for folder in folders_in(root / parent):
+            for match in filter(None, map(_SEGMENT.fullmatch, names_in(folder))):
+                is_exported = parent.endswith("VBM")
+                if is_exported == bool(match["id"]):
+                    person = match["id"] if is_exported else folder.name
+                    variant = (False, False, match["prefix"], parent)
+                    yield _TISSUES[match["tissue"]], variant, person, "", folder / match[0]
+
+
+def _scans(files: dict[tuple[str, str], dict[str, Path]], roots: dict[str, Path]) -> list[Scan]:
+    with_runs = {person for person, session in files if session}
+    scans = []
+    for (person, session), paths in sorted(files.items()):
+        if session:
+            prefix = "" if session == "1" else f"S{session}_"
+            motion = roots[person] / "RealignParameter" / person / f"{prefix}FD_Power_{person}.txt"
+            paths = paths | files.get((person, ""), {})
+            label, entities = f"ses-{session}", {"ses": session}
+            scans.append(Scan(person, label, paths, mean_fd=_mean_fd(motion), entities=entities))
+        elif person not in with_runs:
+            scans.append(Scan(person, "anat", paths))
+    return scans
+
+
+def _mean_fd(path: Path) -> float | None:
+    """Average a file of displacements, without the zero that stands for the first frame."""
+    try:
+        displacements = np.array(path.read_bytes().split()[1:], dtype=float)
+    except (OSError, ValueError):
+        return None
+    return float(displacements.mean()) if len(displacements) else None

@@ -1,0 +1,161 @@
+"""fMRIPrep derivatives, from version 1.2 on, and those that ``boldfold preprocess`` writes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from itertools import islice
+from pathlib import Path
+
+from boldfold.cohort.layouts import bids
+from boldfold.cohort.layouts.bids import NIFTI, File
+from boldfold.cohort.layouts.walk import folders_in
+from boldfold.cohort.participants import match_ids, read_participants
+from boldfold.cohort.records import Manifest, Scan
+from boldfold.errors import InputError
+from boldfold.formats.tables import read_result
+
+_ENDINGS = (
+    *(f"_{suffix}{extension}" for suffix in ("bold", "mask", "probseg") for extension in NIFTI),
+    *("_bold.func.gii", "_bold.dtseries.nii"),
+    *("_desc-confounds_timeseries.tsv", "_desc-confounds_regressors.tsv"),
+)
+# Among spaces that equally many people have; the first is the one that the atlases here are in.
+_SPACES = ("MNI152NLin2009aSym", "MNI152NLin2009cAsym", "MNI152NLin6Asym", "fsaverage5", "fsLR")
+_N_SAMPLED = 25
+
+
+def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+    """Read a derivatives folder, or the folder that holds it as ``fmriprep``."""
+    root = next(filter(_is_derivative, (folder, folder / "fmriprep")), None)
+    if root is None:
+        return None
+    subjects = list(folders_in(root, "sub-"))
+    files = {each.name: list(bids.subject_files(each, _ENDINGS)) for each in subjects}
+    space, notes = _choose_space(files)
+    left_out = _exclusions(root, list(files))
+    excluded = {person for person, _ in left_out}
+    scans: list[Scan] = []
+    sidecars = bids.Sidecars(root)
+    for person in files.keys() - excluded:
+        found, reasons = _scans(person, files[person], space, sidecars)
+        scans += found
+        left_out += [(person, reason) for reason in reasons]
+    scans.sort(key=lambda scan: (scan.participant_id, scan.label))
+    # fMRIPrep does not copy the table, which stays with the raw data above derivatives/.
+    above = [each.parent for each in root.resolve().parents[:2] if each.name == "derivatives"]
+    paths = [path for each in (root, *above) if (path := each / "participants.tsv").is_file()]
+    tables = [read_participants(path, own_names) for path in paths[:1]]
+    tables = [*bids.session_tables(subjects, own_names), *tables]
+    return Manifest("fmriprep", scans, tables, left_out, notes)
+
+
+def _is_derivative(root: Path) -> bool:
+    sample = islice(folders_in(root, "sub-"), _N_SAMPLED)
+    files = (file for subject in sample for file in bids.subject_files(subject, _ENDINGS))
+    return (root / "exclusions.tsv").is_file() or any(
+        file.entities.get("desc") in {"preproc", "confounds"}
+        or file.suffix == "probseg"
+        or file.extension in {".func.gii", ".dtseries.nii"}
+        for file in files
+    )
+
+
+def _exclusions(root: Path, people: list[str]) -> list[tuple[str, str]]:
+    if not (path := root / "exclusions.tsv").is_file():
+        return []
+    table = read_result(path).fillna("")
+    if not {"participant_id", "reason"} <= set(table.columns):
+        raise InputError(f"{path} must have the columns participant_id and reason.")
+    matches = match_ids(table["participant_id"], people)
+    return [
+        (matches.get(person, person), reason or f"listed in {path.name}")
+        for person, reason in zip(table["participant_id"], table["reason"], strict=True)
+    ]
+
+
+def _is_mni(file: File) -> bool:
+    return file.entities.get("space", "").startswith("MNI152") and file.extension in NIFTI
+
+
+def _is_usable_bold(file: File) -> bool:
+    if file.suffix != "bold" or "echo" in file.entities:
+        return False
+    if file.extension in NIFTI:
+        return _is_mni(file) and file.entities.get("desc") == "preproc"
+    return file.entities.get("space", "").startswith(("fsaverage", "fsLR"))
+
+
+def _choose_space(files: dict[str, list[File]]) -> tuple[str | None, list[str]]:
+    """Choose for everyone the MNI space that most have, or a surface if nobody has one."""
+    counts: Counter[str] = Counter()
+    for own in files.values():
+        counts.update({file.entities["space"] for file in own if _is_usable_bold(file)})
+
+    def preference(space: str) -> tuple[bool, int, int]:
+        rank = _SPACES.index(space) if space in _SPACES else len(_SPACES)
+        return not space.startswith("MNI"), -counts[space], rank
+
+    space = min(sorted(counts), key=preference, default=None)
+    note = f"Of the spaces {', '.join(sorted(counts))}, the study uses {space}."
+    return space, [note] if len(counts) > 1 else []
+
+
+def _resolution(file: File) -> float:
+    """The number in ``res-2`` or ``res-1p5``; a native resolution counts as 3 mm."""
+    match = re.match(r"\d+(p\d+)?", file.entities.get("res", ""))
+    return float(match[0].replace("p", ".")) if match else 3.0
+
+
+def _scans(
+    person: str, files: list[File], space: str | None, sidecars: bids.Sidecars
+) -> tuple[list[Scan], list[str]]:
+    """Return a participant's scans, and the reasons for the runs that cannot be used."""
+    runs = defaultdict(list)
+    for file in files:
+        if file.folder.name == "func" and "task" in file.entities:
+            runs[bids.run_label(file.run)].append(file)
+    scans, reasons = [], []
+    for label, own in runs.items():
+        paths, entities = _run_files(own, space), own[0].run
+        if not paths:
+            reasons.append(f"{label}: no preprocessed BOLD in {space or 'a standard space'}")
+            continue
+        scan = Scan(person, label, paths | _tissues(files, space, entities), entities=entities)
+        try:
+            scans.append(bids.with_sidecar(scan, sidecars, paths.get("bold") or paths["series"]))
+        except InputError as error:
+            reasons.append(f"{label}: {error}")
+    if not scans and (tissues := _tissues(files, space, {})):
+        scans.append(Scan(person, "anat", tissues))
+    return scans, reasons if scans or reasons else ["no preprocessed scan in a standard space"]
+
+
+def _run_files(files: list[File], space: str | None) -> dict[str, Path]:
+    usable = [f for f in files if _is_usable_bold(f) and f.entities["space"] == space]
+    usable.sort(key=lambda file: (abs(_resolution(file) - 3), file.entities.get("den") != "91k"))
+    hemispheres = {file.entities.get("hemi"): file for file in reversed(usable)}
+    if None in hemispheres:
+        chosen = hemispheres[None]
+        paths = {"bold" if _is_mni(chosen) else "series": chosen.path}
+        wanted = chosen.entities | {"desc": "brain"}
+        if masks := [file for file in files if file.suffix == "mask" and file.entities == wanted]:
+            paths["mask"] = masks[0].path
+    elif {"L", "R"} <= hemispheres.keys():
+        paths = {"series": hemispheres["L"].path, "series_right": hemispheres["R"].path}
+    else:
+        return {}
+    confounds = [file.path for file in files if file.extension == ".tsv"]
+    return paths | {"confounds": confounds[-1]} if confounds else paths
+
+
+def _tissues(files: list[File], space: str | None, entities: dict[str, str]) -> dict[str, Path]:
+    maps = [f for f in files if f.suffix == "probseg" and _is_mni(f) and "desc" not in f.entities]
+    maps.sort(key=lambda file: (file.entities["space"] != space, _resolution(file)))
+    by_tissue = defaultdict(list)
+    for file in maps:
+        by_tissue[file.entities.get("label", "").lower()].append(file)
+    return {
+        tissue: bids.nearest(by_tissue[tissue], entities).path
+        for tissue in ("gm", "wm", "csf")
+        if tissue in by_tissue
+    }

@@ -1,0 +1,122 @@
+"""A manifest: a table with one row for each scan, and paths relative to the table."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from boldfold.cohort.description import FILE_COLUMNS
+from boldfold.cohort.layouts.bids import RUN_ENTITIES, Sidecars, run_label, with_sidecar
+from boldfold.cohort.participants import find_name, read_participants, take_rows
+from boldfold.cohort.records import Manifest, Scan, Table
+from boldfold.cohort.values import MISSING, category
+from boldfold.errors import InputError
+from boldfold.formats.text import MISSING_WORDS
+
+_AUXILIARY = {"mask", "confounds", "series_right"}
+
+
+def read_folder(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+    """Read the ``manifest.tsv``, ``.csv`` or ``.xlsx`` of a folder."""
+    for suffix in ("tsv", "csv", "xlsx"):
+        if (path := folder / f"manifest.{suffix}").is_file():
+            return from_table(read_participants(path, own_names), folder, layout="manifest")
+    return None
+
+
+def file_columns(table: Table) -> dict[str, list[str]]:
+    """Return the columns of paths. A column of numbers named ``gm`` or ``wm`` is a phenotype."""
+    columns = {}
+    for name in FILE_COLUMNS:
+        if found := find_name(name, table.columns):
+            cells = ["" if c.casefold() in MISSING_WORDS else c for c in table.columns[found]]
+            if any(os.path.splitext(cell)[1].strip(".0123456789") for cell in cells):  # noqa: PTH122
+                columns[name] = cells
+    return columns
+
+
+def from_table(table: Table, folder: Path, *, layout: str) -> Manifest:
+    """Turn the rows of a table into scans. A row whose file is absent is left out."""
+    paths = file_columns(table)
+    if not paths.keys() - _AUXILIARY:
+        raise InputError(
+            f"{table.source} names no scans: a manifest needs paths in one of the columns "
+            f"{', '.join(name for name in FILE_COLUMNS if name not in _AUXILIARY)}. If it is a "
+            "participants table, give it to --participants, and the folder of scans as DATA."
+        )
+    entity_cells = {
+        key: table.columns[found]
+        for key in RUN_ENTITIES
+        if (found := find_name("session" if key == "ses" else key, table.columns))
+    }
+    scans, rows, other_rows, left_out = [], [], [], []
+    sidecars = Sidecars(folder)
+    for row in _distinct_rows(table, paths):
+        files = {
+            n: folder / cells[row].replace("\\", "/") for n, cells in paths.items() if cells[row]
+        }
+        entities = {
+            key: cells[row].removeprefix(f"{key}-")
+            for key, cells in entity_cells.items()
+            if cells[row].casefold() not in MISSING_WORDS
+        }
+        scan = Scan(table.ids[row], run_label(entities), files, entities=entities)
+        try:
+            _check_files(scan)
+            scans.append(with_sidecar(scan, sidecars, files["bold"]) if "bold" in files else scan)
+            rows.append(row)
+        except InputError as error:
+            left_out.append((scan.participant_id, str(error)))
+            other_rows.append(row)
+    scanned = {scan.participant_id for scan in scans}
+    first_rows = {table.ids[row]: row for row in other_rows if table.ids[row] not in scanned}
+    tables = [
+        replace(take_rows(table, rows), is_per_scan=True),
+        take_rows(table, [*first_rows.values()]),
+    ]
+    return Manifest(layout, _uniquely_labelled(scans), tables, left_out, is_raw="t1w" in paths)
+
+
+def _check_files(scan: Scan) -> None:
+    if not scan.files.keys() - _AUXILIARY:
+        raise InputError("no scan found")
+    for column, path in scan.files.items():
+        if not os.path.lexists(path):
+            raise InputError(f"the {column} file {path} does not exist")
+
+
+def _distinct_rows(table: Table, paths: dict[str, list[str]]) -> list[int]:
+    """Return one row for each scan, in an order that does not depend on the table's."""
+    groups = defaultdict(list)
+    for row, key in enumerate(zip(table.ids, *paths.values(), strict=True)):
+        groups[key].append(row)
+    for (person, *files), rows in groups.items():
+        if len(rows) == 1 or not any(files):
+            continue
+        for name, cells in table.columns.items():
+            values = {category(cells[row], name): cells[row] for row in rows}
+            values = {key: cell for key, cell in values.items() if key not in MISSING}
+            # An unnamed column is the row number that pandas and R write.
+            if len(values) > 1 and not name.startswith("column "):
+                raise InputError(
+                    f"{table.source} lists the same scan of participant {person} with both "
+                    f"{' and '.join(map(repr, sorted(values.values())[:2]))} in column {name!r}. "
+                    "Keep the right row."
+                )
+            cells[rows[0]] = max(values.values(), default="")
+    return [groups[key][0] for key in sorted(groups)]
+
+
+def _uniquely_labelled(scans: list[Scan]) -> list[Scan]:
+    totals = Counter((scan.participant_id, scan.label) for scan in scans)
+    seen: Counter[tuple[str, str]] = Counter()
+    result = []
+    for scan in scans:
+        key = (scan.participant_id, scan.label)
+        seen[key] += 1
+        if totals[key] > 1 or not scan.label:
+            name = "scan" if "run" in scan.entities else "run"
+            scan = replace(scan, label=f"{scan.label}_{name}-{seen[key]}".lstrip("_"))
+        result.append(scan)
+    return result

@@ -1,0 +1,90 @@
+"""Raw BIDS: one dataset, or a folder with a dataset for each site, as ADHD-200 has."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from boldfold.cohort import adhd200
+from boldfold.cohort.layouts import bids
+from boldfold.cohort.layouts.walk import folders_in
+from boldfold.cohort.participants import read_participants, site_table, stack
+from boldfold.cohort.records import Manifest, Scan, Table
+from boldfold.errors import InputError
+
+_ENDINGS = tuple(f"_{suffix}{extension}" for suffix in ("bold", "T1w") for extension in bids.NIFTI)
+
+
+def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+    """Read a raw dataset, or a folder of them."""
+    roots = [folder] if any(folders_in(folder, "sub-")) else list(folders_in(folder))
+    subjects = [subject for root in roots for subject in folders_in(root, "sub-")]
+    sidecars = {root: bids.Sidecars(root) for root in roots}
+    scans: list[Scan] = []
+    left_out, homes = [], {}
+    for subject in subjects:
+        if homes.setdefault(subject.name, subject.parent) != subject.parent:
+            raise InputError(
+                f"{subject.name} is in both {homes[subject.name]} and {subject.parent}. Give each "
+                "person an ID of their own, or list the scans in a manifest."
+            )
+        found, reasons = _scans(subject, sidecars[subject.parent])
+        scans += found
+        left_out += [(subject.name, reason) for reason in reasons]
+    if not scans and all(reason == "no scan found" for _, reason in left_out):
+        return None
+    tables = [
+        _participants(root, own_names, is_site=root != folder)
+        for root in roots
+        if (root / "participants.tsv").is_file() and root in homes.values()
+    ]
+    sites = [(person, root.name) for person, root in homes.items() if root != folder]
+    tables = [
+        *bids.session_tables(subjects, own_names),
+        *stack(tables, f"the participants.tsv files of {folder}"),
+        *site_table(sites, folder),
+    ]
+    is_multi_echo = any("echo" in scan.entities for scan in scans)
+    notes = ["Of each multi-echo run, only the middle echo is used."] if is_multi_echo else []
+    return Manifest("bids", scans, tables, left_out, notes, is_raw=True)
+
+
+def _participants(root: Path, own_names: Mapping[str, str], *, is_site: bool) -> Table:
+    path = root / "participants.tsv"
+    with path.open(encoding=adhd200.RAW_ENCODING) as file:
+        header = file.readline().split("\t")
+    is_adhd200 = adhd200.site_name(root.name) in adhd200.SITES and adhd200.has_its_columns(header)
+    encoding = adhd200.RAW_ENCODING if is_adhd200 and header[0].isascii() else "utf-8-sig"
+    table = read_participants(path, own_names, encoding=encoding)
+    if is_site or is_adhd200:
+        return replace(table, columns={"site": [root.name] * len(table.ids)} | table.columns)
+    return table
+
+
+def _scans(subject: Path, sidecars: bids.Sidecars) -> tuple[list[Scan], list[str]]:
+    files = [
+        file
+        for file in bids.subject_files(subject, _ENDINGS)
+        if file.entities.get("part", "mag") == "mag"
+    ]
+    anatomy = [file for file in files if file.suffix == "T1w"]
+    runs = defaultdict(list)
+    for file in files:
+        if file.suffix == "bold":
+            runs[bids.run_label(file.run) or "bold"].append(file)
+    scans, reasons = [], []
+    for label, echoes in runs.items():
+        bold = echoes[(len(echoes) - 1) // 2]
+        paths = {"bold": bold.path}
+        if anatomy:
+            paths["t1w"] = bids.nearest(anatomy, bold.entities).path
+        entities = {key: value for key, value in bold.entities.items() if key != "sub"}
+        scan = Scan(subject.name, label, paths, entities=entities)
+        try:
+            scans.append(bids.with_sidecar(scan, sidecars, bold.path))
+        except InputError as error:
+            reasons.append(f"{label}: {error}")
+    if anatomy and not scans:
+        session = {key: value for key, value in anatomy[0].entities.items() if key == "ses"}
+        scans.append(Scan(subject.name, "anat", {"t1w": anatomy[0].path}, entities=session))
+    return scans, reasons if files else ["no scan found"]

@@ -1,0 +1,169 @@
+"""From a folder or a manifest, and the user's options, to a cohort."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from boldfold.arrays import Array
+from boldfold.cohort import adhd200
+from boldfold.cohort.description import DataDescription
+from boldfold.cohort.layouts import find_scans
+from boldfold.cohort.outcomes import DERIVED_COLUMNS, read_labels, read_phenotype, resolve_columns
+from boldfold.cohort.participants import read_participants
+from boldfold.cohort.records import Cohort, Manifest, Scan, Selection, Table
+from boldfold.cohort.roster import Roster
+from boldfold.cohort.runs import select_runs
+from boldfold.cohort.values import role, value_key
+from boldfold.errors import InputError
+from boldfold.formats.text import name_key
+
+
+def load_cohort(data: Path, selection: Selection) -> Cohort:
+    """Find everyone in ``data``, and decide who takes part. No scan is opened.
+
+    Parameters
+    ----------
+    data
+        A manifest, a folder in a known layout, or a folder that ``selection`` describes.
+    selection
+        The user's options. A layout's conventions fill in those that are not given.
+
+    Raises
+    ------
+    InputError
+        If the options or the tables are wrong or ambiguous. What is wrong with one participant
+        alone is no error: it becomes their ``reason``.
+    """
+    data = Path(data).absolute()
+    description = selection.description or DataDescription()
+    manifest = find_scans(data, description, selection.participants)
+    tables = _tables(data, manifest, selection, description)
+    is_adhd200 = any(adhd200.has_its_columns(table.columns) for table in tables)
+    if is_adhd200:
+        tables = [adhd200.standardise(table) for table in tables]
+    roster = Roster(manifest, tables, description.missing)
+    if selection.require_outcome:
+        for ours, theirs in description.columns.items():
+            if roster.find(ours) is None:
+                roster.require(theirs, f"`columns.{ours}` under [data]")
+    mean_fd = select_runs(roster, selection, is_adhd200=is_adhd200)
+    if is_adhd200:
+        selection = adhd200.with_defaults(selection, roster)
+    plain = list({name_key(name): name for name in roster.names[::-1] if role(name)}.values())[::-1]
+    selection = resolve_columns(roster, selection, adhd200.COVARIATES if is_adhd200 else plain)
+    people, selection = _people(roster, selection, mean_fd, is_adhd200=is_adhd200)
+    sex_column, age_column = (_column_for(roster, selection, kind) for kind in ("sex", "age"))
+    phenotypes = _phenotypes(roster, selection, people, [sex_column, age_column])
+    return Cohort(
+        layout=manifest.layout,
+        is_raw=manifest.is_raw,
+        atlas=manifest.atlas,
+        people=people,
+        phenotypes=phenotypes,
+        covariates=selection.covariates or (),
+        sex_column=sex_column,
+        age_column=age_column if age_column and phenotypes[age_column].dtype == float else None,
+        selection=selection,
+        scans=_kept_scans(roster),
+        notes=tuple(dict.fromkeys(roster.notes)),
+    )
+
+
+def _tables(
+    data: Path, manifest: Manifest, selection: Selection, description: DataDescription
+) -> list[Table]:
+    """Return every table of phenotypes, the more trusted first."""
+    chosen = [Path(selection.participants)] if selection.participants else []
+    return [
+        *(replace(read_participants(path, description.columns), is_chosen=True) for path in chosen),
+        *(read_participants(path, {}) for path in adhd200.holdout_tables(data)),
+        *manifest.tables,
+    ]
+
+
+def _people(
+    roster: Roster, selection: Selection, mean_fd: Array, *, is_adhd200: bool
+) -> tuple[pd.DataFrame, Selection]:
+    ids = list(roster.rows_of)
+    labels, case = read_labels(roster, selection)
+    scores, scale = np.full(len(ids), np.nan), None
+    if selection.score:
+        scores = measured = roster.person_mean(roster.required_numbers(selection.score))
+        if is_adhd200:
+            scores, scale = adhd200.on_one_scale(roster, selection, measured)
+        if selection.require_outcome and not selection.target:
+            for row in np.flatnonzero(np.isnan(scores)):
+                cause = "missing" if np.isnan(measured[row]) else f"not on {scale}"
+                roster.exclude(ids[row], f"{selection.score} is {cause}")
+    families = _one_spelling(roster.person_text("family"))
+    sites = _one_spelling(roster.person_text("site"))
+    people = pd.DataFrame(
+        {
+            "site": [site or "unknown" for site in sites] if any(sites) else "all",
+            "family": [family or person for family, person in zip(families, ids, strict=True)],
+            "split": _splits(roster, others_train=is_adhd200),
+            "label": labels,
+            "score": scores,
+            "mean_fd": roster.person_mean(mean_fd),
+            "status": ["included" if roster.is_included(each) else "excluded" for each in ids],
+            "reason": [roster.reason(person) for person in ids],
+        },
+        index=pd.Index(ids, name="participant_id"),
+    )
+    return people, replace(selection, case=case, score_scale=scale)
+
+
+def _one_spelling(cells: list[str]) -> list[str]:
+    """Spell equal cells alike, so that ``KKI`` and ``kki`` are one site."""
+    keys = {cell: value_key(cell) for cell in sorted(set(cells), reverse=True)}
+    spellings = {key: cell for cell, key in keys.items()}
+    return [spellings[keys[cell]] for cell in cells]
+
+
+def _splits(roster: Roster, *, others_train: bool) -> list[str]:
+    splits = [value_key(cell) for cell in roster.person_text("split")]
+    for person, split in zip(roster.rows_of, splits, strict=True):
+        if split not in {"train", "test", ""}:
+            raise InputError(
+                f"Participant {person} has {split!r} in column 'split'. Write train or test."
+            )
+    return [split or "train" for split in splits] if others_train and "test" in splits else splits
+
+
+def _column_for(roster: Roster, selection: Selection, kind: str) -> str | None:
+    names = [*(selection.covariates or ()), *selection.adjust, kind, *roster.names]
+    return next((name for name in names if role(name) == kind and roster.find(name)), None)
+
+
+def _phenotypes(
+    roster: Roster, selection: Selection, people: pd.DataFrame, others: list[str | None]
+) -> pd.DataFrame:
+    chosen = [*(selection.covariates or ()), *selection.adjust]
+    is_included = people["status"].to_numpy() == "included"
+    columns = {}
+    for name in dict.fromkeys(filter(None, [*chosen, *others])):
+        if name in DERIVED_COLUMNS:
+            values = people[name].to_numpy()
+        else:
+            values = read_phenotype(roster, name)
+            n_missing = pd.isna(values[is_included]).sum()
+            if name in chosen and n_missing:
+                roster.notes.append(
+                    f"{name} is missing for {n_missing} of {is_included.sum()} participants."
+                )
+        columns[name] = pd.Series(values, index=people.index, dtype=values.dtype)
+    return pd.DataFrame(columns, index=people.index)
+
+
+def _kept_scans(roster: Roster) -> dict[str, tuple[Scan, ...]]:
+    scans = {
+        person: [roster.scans[row] for row in rows if not roster.reasons[row]]
+        for person, rows in roster.rows_of.items()
+    }
+    return {
+        person: tuple(sorted(kept, key=lambda scan: scan.label))
+        for person, kept in scans.items()
+        if kept
+    }

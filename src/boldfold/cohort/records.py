@@ -1,0 +1,154 @@
+"""What goes into and comes out of :func:`boldfold.cohort.load_cohort`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from boldfold.cohort.description import DataDescription
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Who takes part and what is predicted; the fields mirror the options of ``boldfold run``.
+
+    Attributes
+    ----------
+    covariates
+        ``None`` asks for the default ones.
+    require_outcome
+        If false, unlabelled people stay included and absent columns are no error.
+    score_scale
+        Where a cohort's conventions give ``score`` several scales, the one to keep. It is filled
+        in on loading, so that new participants are held to the scale of the study.
+    """
+
+    participants: Path | None = None
+    target: str | None = None
+    control: str | None = None
+    case: tuple[str, ...] = ()
+    score: str | None = None
+    covariates: tuple[str, ...] | None = None
+    adjust: tuple[str, ...] = ()
+    where: str | None = None
+    tr_seconds: float | None = None
+    description: DataDescription | None = None
+    participant_labels: tuple[str, ...] = ()
+    require_outcome: bool = True
+    score_scale: str | None = None
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One row of a manifest: a run with the files that belong to it, or anatomy alone.
+
+    Attributes
+    ----------
+    label
+        Unique within the participant, such as ``ses-1_task-rest_run-2``.
+    files
+        By manifest column.
+    tr_seconds
+        ``None`` where only the image's header may know it.
+    frames
+        Whether the frames of a series table are its ``"rows"`` or ``"columns"``.
+    entities
+        BIDS entities under their short keys (``ses``, ``task``, ``run``, ...).
+    sidecar
+        The inherited BIDS metadata of the BOLD file.
+    """
+
+    participant_id: str
+    label: str
+    files: dict[str, Path]
+    tr_seconds: float | None = None
+    mean_fd: float | None = None
+    frames: str = "rows"
+    entities: dict[str, str] = field(default_factory=dict)
+    sidecar: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Everyone found, with their outcomes, phenotypes and files.
+
+    Attributes
+    ----------
+    atlas
+        The label image behind the layout's region series, if known.
+    people
+        Indexed by the sorted ``participant_id``: ``site``, ``family``, ``split``, ``label``
+        (1 = case), ``score``, ``mean_fd``, ``status`` and ``reason``. The reason of an included
+        person names the runs that were left out.
+    phenotypes
+        Same index: the covariates, the columns to adjust for, sex and age. A column is float,
+        or lower-case text with ``None`` for missing values.
+    selection
+        As resolved, with the layout's conventions filled in.
+    scans
+        Of the included people.
+    notes
+        Plain sentences for the report.
+    """
+
+    layout: str
+    is_raw: bool
+    atlas: Path | None
+    people: pd.DataFrame
+    phenotypes: pd.DataFrame
+    covariates: tuple[str, ...]
+    sex_column: str | None
+    age_column: str | None
+    selection: Selection
+    scans: dict[str, tuple[Scan, ...]]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Phenotypes as text, by column, one of which is ``participant_id``.
+
+    Attributes
+    ----------
+    source
+        What to call the table in messages.
+    is_per_scan
+        The rows are those of the manifest's scans, in order.
+    is_chosen
+        The user named the table, so it decides who takes part, and its blanks stay blank.
+    """
+
+    source: str
+    columns: dict[str, list[str]]
+    is_per_scan: bool = False
+    is_chosen: bool = False
+
+    @property
+    def ids(self) -> list[str]:
+        """The participant of each row."""
+        return self.columns["participant_id"]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a layout found.
+
+    Attributes
+    ----------
+    tables
+        The more trusted first.
+    left_out
+        Participant and reason, for each run or person that the layout cannot offer.
+    """
+
+    layout: str
+    scans: list[Scan]
+    tables: list[Table] = field(default_factory=list)
+    left_out: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    is_raw: bool = False
+    atlas: Path | None = None

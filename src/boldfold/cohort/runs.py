@@ -1,0 +1,127 @@
+"""Which runs of a person take part, and the facts that each run carries."""
+
+import os
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.cohort import adhd200
+from boldfold.cohort.condition import apply_condition, mentions
+from boldfold.cohort.participants import match_ids
+from boldfold.cohort.records import Selection
+from boldfold.cohort.roster import Roster
+from boldfold.errors import InputError
+
+MAX_TR_SECONDS = 30.0
+
+
+def select_runs(roster: Roster, selection: Selection, *, is_adhd200: bool) -> Array:
+    """Leave out the runs that do not take part, and complete the scans of the others.
+
+    Returns
+    -------
+    Array
+        Mean framewise displacement in mm, shape (n_rows,), NaN where it is not known yet.
+    """
+    _refuse_shared_files(roster)
+    _keep_listed(roster, selection.participant_labels)
+    mean_fd = roster.required_numbers("mean_fd")
+    for row, scan in enumerate(roster.scans):
+        if np.isnan(mean_fd[row]) and scan.mean_fd is not None:
+            mean_fd[row] = scan.mean_fd
+    mean_fd[mean_fd < 0] = np.nan
+    if selection.where:
+        apply_condition(roster, selection.where, mean_fd)
+    if not mentions(selection.where, "task"):
+        _keep_one_task(roster)
+    if is_adhd200:
+        adhd200.leave_out_questionable(roster)
+    _complete(roster, selection, mean_fd, adhd200.TR_SECONDS if is_adhd200 else {})
+    return mean_fd
+
+
+def _refuse_shared_files(roster: Roster) -> None:
+    """One scan under two IDs would be in the training and the test set at once."""
+    owners: dict[str, str] = {}
+    for scan in roster.scans:
+        for column, path in scan.files.items():
+            if column in {"mask", "confounds"}:
+                continue
+            owner = owners.setdefault(os.path.normpath(path), scan.participant_id)
+            if owner != scan.participant_id:
+                raise InputError(
+                    f"Participants {owner} and {scan.participant_id} have the same file, {path}. "
+                    "Give each person their own scan and a single ID."
+                )
+
+
+def _keep_listed(roster: Roster, labels: tuple[str, ...]) -> None:
+    if labels:
+        matches = match_ids(labels, roster.rows_of)
+        if unknown := [label for label in labels if label not in matches]:
+            raise InputError(
+                f"--participant-label {', '.join(unknown)} matches nobody. The IDs found look "
+                f"like {roster.ids[0]}."
+            )
+        for person in roster.rows_of.keys() - set(matches.values()):
+            roster.exclude(person, "not in --participant-label")
+    for table in roster.tables:
+        if table.is_chosen:
+            if roster.scans and set(table.ids).isdisjoint(roster.ids[: len(roster.scans)]):
+                raise InputError(
+                    f"No ID of {table.source} ({', '.join(table.ids[:3])}, ...) matches that of a "
+                    f"scan ({roster.ids[0]}, ...). Spell the table's IDs as the files do."
+                )
+            for person in roster.rows_of.keys() - set(table.ids):
+                roster.exclude(person, "not in the participants table")
+
+
+def _keep_one_task(roster: Roster) -> None:
+    tasks = roster.entity("task")
+    counts = Counter(tasks[row].casefold() for row in roster.kept() if tasks[row])
+    if len(counts) < 2:
+        return
+    resting = sorted(task for task in counts if task.startswith("rest"))
+    if not resting:
+        raise InputError(
+            f"The scans are of several tasks ({', '.join(sorted(counts))}), and none is rest. "
+            f"Choose with --where \"task = '{max(sorted(counts), key=counts.__getitem__)}'\"."
+        )
+    roster.notes.append(
+        f"Of the tasks {', '.join(sorted(counts))}, the study uses {' and '.join(resting)}. A "
+        "condition on task in --where chooses otherwise."
+    )
+    for row in roster.kept():
+        if tasks[row] and tasks[row].casefold() not in resting:
+            roster.leave_out(row, f"task {tasks[row]} is not rest")
+
+
+def _complete(
+    roster: Roster, selection: Selection, mean_fd: Array, site_tr_seconds: dict[str, float]
+) -> None:
+    """Give each kept scan its TR, motion and the orientation of its series."""
+    if selection.tr_seconds is not None and not 0 < selection.tr_seconds <= MAX_TR_SECONDS:
+        raise InputError(f"--tr is {selection.tr_seconds:g}, but it is in seconds, such as 2.")
+    listed = (
+        roster.required_numbers("tr")
+        if selection.tr_seconds is None
+        else np.full(len(roster.ids), selection.tr_seconds)
+    )
+    sites = roster.text("site")
+    for row in roster.kept():
+        scan = roster.scans[row]
+        tr_seconds = scan.tr_seconds if np.isnan(listed[row]) else float(listed[row])
+        if tr_seconds is None:
+            tr_seconds = site_tr_seconds.get(sites[row])
+        elif not 0 < tr_seconds <= MAX_TR_SECONDS:
+            roster.leave_out(
+                row, f"a TR of {tr_seconds:g} is not in seconds; correct it or give --tr"
+            )
+        roster.scans[row] = replace(
+            scan,
+            tr_seconds=tr_seconds,
+            mean_fd=None if np.isnan(mean_fd[row]) else float(mean_fd[row]),
+            frames=selection.description.frames if selection.description else "rows",
+        )

@@ -1,0 +1,150 @@
+"""The meaning of a table's cells: missing values, categories and numbers."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from boldfold.arrays import Array
+from boldfold.errors import InputError
+from boldfold.formats.text import MISSING_WORDS, name_key
+
+MISSING = MISSING_WORDS | {
+    *("pending", "withheld", "unknown", "missing", "tbd", "not available", "-999", "-9999"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
+}
+"""The keys of cells without a value. "None" is no such cell: it is a diagnosis and a dose."""
+
+_SEXES = dict.fromkeys(("m", "male", "man", "boy"), "male") | dict.fromkeys(
+    ("f", "female", "woman", "girl"), "female"
+)
+_ROLES = {
+    "sex": re.compile(r"sex|gender"),
+    "age": re.compile(r"age(_at_scan|_(in_)?(years|months))?"),
+    "iq": re.compile(r"(full\d?_?|full_?scale_|verbal_|performance_|fs|[fvp])?iq"),
+}
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+(e[+-]?\d+)?", re.IGNORECASE)
+_GROUPING_COMMA = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_GROUPING_SPACE = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
+_UNIT = re.compile(r"(?<=\d)\s*(%|[^\W\d]+\.?)$")
+_CODE = re.compile(r"-[1-9]|-?(9+|([5-9])\2\2+|77|88|9+[5-8](?<=\d{3})|99+\.9+)")
+
+
+def role(name: str) -> str | None:
+    """Return ``"sex"``, ``"age"`` or ``"iq"`` for a column that is plainly named so."""
+    key = name_key(name)
+    return next((kind for kind, pattern in _ROLES.items() if pattern.fullmatch(key)), None)
+
+
+def value_key(cell: str) -> str:
+    """Return what equal cells share, whatever their case, spacing and trailing zeros.
+
+    >>> value_key("Control "), value_key("1.0")
+    ('control', '1')
+    """
+    key = " ".join(cell.casefold().replace("−", "-").split())
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", key) if key.endswith("0") else key
+
+
+def category(cell: str, column: str) -> str:
+    """Return :func:`value_key`, with the words for a sex as ``male`` and ``female``."""
+    key = value_key(cell)
+    return _SEXES[key] if key in _SEXES and role(column) == "sex" else key
+
+
+def parse_numbers(cells: Sequence[str], column: str) -> Array | None:
+    """Return a column as floats, NaN for empty cells, or ``None`` if it is a column of text.
+
+    Decimal commas, grouped thousands and a unit that every cell shares are understood. A column
+    of numbers with stray text, or one whose commas can be read in two ways, is refused.
+    """
+    distinct = sorted(set(cells) - {""})
+    # BIDS caps ages as "89+".
+    bare = [_GROUPING_SPACE.sub("", cell).replace("−", "-").removesuffix("+") for cell in distinct]
+    units = {match[1].casefold() if (match := _UNIT.search(cell)) else None for cell in bare}
+    if len(units) == 1 and None not in units:
+        bare = [_UNIT.sub("", cell) for cell in bare]
+    plain = _without_commas(bare, column)
+    numbers = {
+        cell: float(text)
+        for cell, text in zip(distinct, plain, strict=True)
+        if _PLAIN.fullmatch(text) and np.isfinite(float(text))
+    }
+    stray = [cell for cell in distinct if cell not in numbers]
+    if stray and len(numbers) <= max(len(stray), 2):
+        return None
+    if stray:
+        raise InputError(
+            f"Column {column!r} holds numbers, but also {stray[0]!r}. Correct that cell, or list "
+            "it in `missing` under [data]."
+        )
+    return np.array([numbers.get(cell, np.nan) for cell in cells], dtype=float)
+
+
+def _without_commas(cells: list[str], column: str) -> list[str]:
+    decimal = {cell for cell in cells if _DECIMAL_COMMA.fullmatch(cell)}
+    grouped = {cell for cell in cells if _GROUPING_COMMA.fullmatch(cell)}
+    if not decimal and not grouped:
+        return cells
+    pointed = [cell for cell in cells if "." in cell and _PLAIN.fullmatch(cell)]
+    if grouped <= decimal and decimal - grouped:
+        if not any(re.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}", cell) for cell in pointed):
+            return [c.replace(".", "").replace(",", ".") if c in decimal else c for c in cells]
+    elif decimal <= grouped and (grouped - decimal or pointed):
+        return [cell.replace(",", "") if cell in grouped else cell for cell in cells]
+    raise InputError(
+        f"In column {column!r}, the comma of {min(decimal | grouped)!r} may mark decimals or "
+        "thousands. Write the column with a decimal point and no thousands separator."
+    )
+
+
+def missing_codes(values: Array, *, is_positive: bool = False) -> list[float]:
+    """Return the values that stand for "missing" although nobody declared them.
+
+    A value that looks like a code (99, 888, -9, ...) is one if a wide gap parts it from the
+    others, or if it alone is negative. Any other value is one only if it lies ten ranges away
+    with nothing in between, which the tail of a skewed variable does not.
+
+    Parameters
+    ----------
+    values
+        Shape (n_rows,), NaN where missing.
+    is_positive
+        The quantity cannot be zero, so 0 looks like a code too.
+    """
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    is_suspect = np.array([bool(_CODE.fullmatch(f"{value:.10g}")) for value in distinct], bool)
+    is_suspect |= is_positive & (distinct == 0)
+    others = distinct[~is_suspect]
+    if len(others) < 2 or counts[~is_suspect].sum() < 8:
+        return []
+    codes = _isolated(others)
+    others = np.setdiff1d(others, codes)
+    low, high = others[0], others[-1]
+    for value, count in zip(distinct[is_suspect], counts[is_suspect], strict=True):
+        gap = max(low - value, value - high) / (high - low)
+        # A lone 9 may well top a short scale, and -1 may precede 0 on one.
+        needed = 2.0 if 0 < abs(value) < 10 else 0.25 if value == 0 else 0.5 if count > 1 else 1.0
+        is_only_negative = value < 0 and len(others) > 2 and low >= 0 and low - value > 1
+        if gap > needed or (is_only_negative and not _steps_down_to(value, distinct)):
+            codes.append(float(value))
+    return sorted(codes)
+
+
+def _steps_down_to(value: float, distinct: Array) -> bool:
+    """Whether a scale runs on through zero to ``value``, as -2, -1, 0, 1 does."""
+    return bool(np.isin([0, -1, value + 1], distinct).all())
+
+
+def _isolated(distinct: Array) -> list[float]:
+    if len(distinct) < 10:
+        return []
+    lower, upper = np.quantile(distinct, [0.25, 0.75])
+    is_core = np.abs(distinct - (lower + upper) / 2) <= 3 * (upper - lower)
+    low, high = distinct[is_core][[0, -1]]
+    codes: list[float] = []
+    for gaps in (low - distinct, distinct - high):
+        if (gaps[gaps > 0] > 10 * (high - low)).all():
+            codes += distinct[gaps > 0].tolist()
+    return codes
