@@ -7,10 +7,13 @@ import numpy as np
 from boldfold.arrays import Array
 from boldfold.errors import InputError
 from boldfold.spaces import NETWORKS, Locations
+from boldfold.spaces.locations import Vertices
+from boldfold.spaces.published import nearest_sphere, seitzman_spheres
 
 UNNAMED = "unnamed"
 
-_MIN_MATCH = 0.3
+_MIN_MATCH = 0.35
+_SPHERE_REACH_MM = 8.0
 _N_RANDOM_MAPS = 400
 _N_WAVES = 256
 _RANDOM_SD_MM = 10.0  # of the Gaussian that smooths them: a FWHM of 24 mm
@@ -39,8 +42,10 @@ class NetworkName:
 def name_networks(spatial: Array, locations: Locations) -> list[NetworkName]:
     """Name each map after the published network with which it correlates most, in either sign.
 
-    The correlation must reach 0.3, and beat the best correlation of 95% of smooth random maps on
-    the same locations, so that a coarse atlas needs a closer match than a fine one.
+    The correlation must reach 0.35, and beat the best correlation of 95% of smooth random maps
+    on the same locations, so that a coarse atlas needs a closer match than a fine one. A map on
+    vertices is first averaged within 8 mm of each published region: between these, the borders
+    of the networks are not known.
 
     Parameters
     ----------
@@ -59,18 +64,30 @@ def name_networks(spatial: Array, locations: Locations) -> list[NetworkName]:
     if coordinates_mm is None:
         return unnamed
     known = np.isfinite(np.hstack([spatial, coordinates_mm])).all(axis=1) & spatial.any(axis=1)
-    if not known.any():
+    coordinates_mm, shares = coordinates_mm[known], locations.network_shares[known]
+    maps = np.hstack([spatial[known], _random_maps(coordinates_mm)])
+    if isinstance(locations, Vertices):
+        maps, shares = _at_published_regions(maps, coordinates_mm)
+    if not len(maps):
         return unnamed
-    networks = _standardised(locations.network_shares[known, :-1])
-    by_chance = np.abs(_standardised(_random_maps(coordinates_mm[known])).T @ networks).max(axis=1)
+    given, random = np.split(_standardised(maps).T @ _standardised(shares[:, :-1]), [len(unnamed)])
+    by_chance = np.abs(random).max(axis=1)
     needed = max(_MIN_MATCH, np.quantile(by_chance, 1 - _CHANCE) + 1e-6)  # a tie does not beat it
     names = []
-    for correlations in _standardised(spatial[known]).T @ networks:
+    for correlations in given:
         best = np.abs(correlations).argmax()
         match = min(abs(float(correlations[best])), 1.0)
         name = NETWORKS[best] if match >= needed else UNNAMED
         names.append(NetworkName(name, match, -1 if correlations[best] < 0 else 1))
     return names
+
+
+def _at_published_regions(maps: Array, coordinates_mm: Array) -> tuple[Array, Array]:
+    """Return the maps' means around each cortical region with data, and its network shares."""
+    nearest = nearest_sphere(coordinates_mm, reach_mm=_SPHERE_REACH_MM, cortical=True)
+    regions = np.unique(nearest[nearest >= 0])
+    means = np.array([maps[nearest == region].mean(axis=0) for region in regions])
+    return means, np.eye(len(NETWORKS))[seitzman_spheres().network[regions]]
 
 
 def _standardised(columns: Array) -> Array:

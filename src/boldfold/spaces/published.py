@@ -71,12 +71,18 @@ def network_at(points_mm: Array, *, cortical: bool = False) -> Array:
     cortical
         The points lie on the cortex, so subcortical and cerebellar regions do not count.
     """
+    nearest = nearest_sphere(points_mm, reach_mm=_REACH_MM, cortical=cortical)
+    return np.append(seitzman_spheres().network, NETWORKS.index(UNASSIGNED))[nearest]
+
+
+def nearest_sphere(points_mm: Array, *, reach_mm: float, cortical: bool) -> Array:
+    """Return the published region whose centre is nearest to each point; -1 if none is in reach."""
     from scipy.spatial import KDTree
 
     spheres = seitzman_spheres()
-    usable = spheres.is_cortical if cortical else slice(None)
-    _, nearest = KDTree(spheres.centres_mm[usable]).query(points_mm, distance_upper_bound=_REACH_MM)
-    return np.append(spheres.network[usable], NETWORKS.index(UNASSIGNED))[nearest]
+    usable = np.flatnonzero(spheres.is_cortical | (not cortical))
+    _, nearest = KDTree(spheres.centres_mm[usable]).query(points_mm, distance_upper_bound=reach_mm)
+    return np.append(usable, -1)[nearest]
 
 
 def network_shares(regions: Array, networks: Array, n_regions: int) -> Array:

@@ -64,7 +64,7 @@ def _region_names(image: Path) -> dict[int, str]:
     path = next((table for table in tables if table.is_file()), None)
     if path is None:
         return {}
-    from boldfold.formats.tables import read_table
+    from boldfold.formats.tables import read_table  # pandas is slow to import
 
     table = read_table(path, expected=("index", "name"))
     if not {"index", "name"} <= set(table) or not table["index"].str.fullmatch(r"-?\d+").all():

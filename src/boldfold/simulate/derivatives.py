@@ -1,0 +1,141 @@
+"""A simulated cohort of small 4D images, in a folder laid out as fMRIPrep lays out its own."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from boldfold import __version__
+from boldfold.arrays import Array
+from boldfold.formats.images import write_image
+from boldfold.formats.tables import write_table
+from boldfold.simulate.people import Design, People, simulate_people
+from boldfold.simulate.series import (
+    PLANTED_NETWORKS,
+    network_strengths,
+    nuisance_strengths,
+    slow_courses,
+)
+from boldfold.simulate.volumes import SmoothFields, each_map, map_traits, tissue_shares
+from boldfold.spaces import MNI_6MM, Grid, brain_mask
+from boldfold.spaces.published import seitzman_spheres
+
+DEMO_DESIGN = Design(covariate_gap=0.5)
+
+_SPACE = "space-MNI152NLin2009cAsym"
+_MOTION_COLUMNS = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
+_HEAD_RADIUS_MM = 50.0
+_RESTLESS_FD_MM = 0.9
+_NODE_SD_MM = 6.0
+_N_LOCAL_COURSES = 40
+_LOCAL_SPREAD = 0.2  # of the logarithm of local amplitude, between people
+_BASELINE, _NOISE_SD = 1000, 8
+
+
+def write_bold_cohort(
+    folder: str | Path,
+    *,
+    n_participants: int = 60,
+    n_sites: int = 2,
+    n_frames: int = 120,
+    effect: float = 1.0,
+    seed: int = 0,
+    design: Design = DEMO_DESIGN,
+    grid: Grid = MNI_6MM,
+    tr_seconds: float = 2.0,
+) -> Path:
+    """Write simulated preprocessed runs, masks, confounds and tissue maps; return the folder.
+
+    ``participants.tsv`` in it has the target ``group``, whose control value is ``control``.
+    The last participant moves too much to be analysed.
+
+    Parameters
+    ----------
+    effect
+        Scales the group differences of ``design.networks`` and ``design.spots``; 0 plants none.
+        A spot in ``falff`` changes the local amplitude of slow fluctuations.
+    """
+    folder = Path(folder)
+    people = simulate_people(
+        n_participants, n_sites=n_sites, effect=effect, seed=seed, design=design
+    )
+    mask = brain_mask(grid)
+    write_table(people.table.drop(columns="mean_fd"), folder / "participants.tsv")
+    description = {
+        "Name": "A simulated cohort",
+        "BIDSVersion": "1.9.0",
+        "DatasetType": "derivative",
+        "GeneratedBy": [{"Name": "boldfold", "Version": __version__}],
+    }
+    (folder / "dataset_description.json").write_text(json.dumps(description, indent=2))
+    participants = people.table["participant_id"]
+    runs = _each_run(people, grid, n_frames, tr_seconds)
+    for participant, (series, confounds) in zip(participants, runs, strict=True):
+        stem = folder / participant / "func" / f"{participant}_task-rest"
+        frames = np.zeros((n_frames, *grid.shape[::-1]), dtype=np.int16).T  # NIfTI's order
+        frames[mask] = series.T
+        bold = grid.image(frames)
+        bold.header.set_zooms((*grid.voxel_mm, tr_seconds))
+        write_image(bold, Path(f"{stem}_{_SPACE}_desc-preproc_bold.nii.gz"))
+        write_image(grid.image(mask), Path(f"{stem}_{_SPACE}_desc-brain_mask.nii.gz"))
+        write_table(confounds, Path(f"{stem}_desc-confounds_timeseries.tsv"))
+        sidecar = json.dumps({"RepetitionTime": tr_seconds, "TaskName": "rest"}, indent=2)
+        Path(f"{stem}_{_SPACE}_desc-preproc_bold.json").write_text(sidecar)
+    for tissue in ("gm", "wm", "csf"):
+        for participant, volume in zip(participants, each_map(people, tissue, grid), strict=True):
+            name = f"{participant}_{_SPACE}_label-{tissue.upper()}_probseg.nii.gz"
+            write_image(grid.image(volume), folder / participant / "anat" / name)
+    return folder
+
+
+def network_maps(points_mm: Array) -> Array:
+    """Return the true (n_networks, n_points) maps of ``PLANTED_NETWORKS``, from 0 to 1."""
+    spheres = seitzman_spheres()
+    maps = np.zeros((len(PLANTED_NETWORKS) + 1, len(points_mm)))
+    for centre, network in zip(spheres.centres_mm, spheres.network, strict=True):
+        maps[network] += np.exp(-0.5 * ((points_mm - centre) ** 2).sum(axis=1) / _NODE_SD_MM**2)
+    return np.minimum(maps[:-1], 1)
+
+
+def _each_run(
+    people: People, grid: Grid, n_frames: int, tr_seconds: float
+) -> Iterator[tuple[Array, pd.DataFrame]]:
+    """Yield each person's (n_frames, n_mask_voxels) series and table of confounds."""
+    mask, smooth = brain_mask(grid), SmoothFields(grid)
+    gm, wm, csf = tissue_shares(grid)[:, mask]
+    n_nuisance = len(nuisance_strengths(people, 0))
+    noise = people.random("patterns").standard_normal((n_nuisance + 6, *smooth.shape))
+    nuisance, moved = np.split(np.array([smooth(each)[mask] for each in noise]), [n_nuisance])
+    patterns = np.vstack([1.5 * network_maps(grid.coordinates_mm(mask)), nuisance, wm, csf, moved])
+    patterns = patterns.astype(np.float32)
+    mean_fd = [*people.table["mean_fd"][:-1], _RESTLESS_FD_MM]
+    for row, traits in enumerate(map_traits(people, "falff", grid)):
+        random = people.random("bold", row)
+        strengths = [*network_strengths(people, row), *nuisance_strengths(people, row), 0.7, 1.5]
+        motion_mm = _head_motion(random, n_frames, mean_fd[row])
+        courses = slow_courses(random, n_frames, len(strengths), tr_seconds) * strengths
+        series = random.standard_normal((n_frames, len(gm)), dtype=np.float32)
+        series += np.hstack([courses, 5 * motion_mm], dtype=np.float32) @ patterns
+        local = random.standard_normal((_N_LOCAL_COURSES, len(gm)), dtype=np.float32)
+        local *= (0.5 + gm) * np.exp(_LOCAL_SPREAD * traits[mask]) / np.sqrt(len(local))
+        series += slow_courses(random, n_frames, len(local), tr_seconds).astype(np.float32) @ local
+        series = np.rint(_BASELINE * (0.8 + 0.2 * gm) + _NOISE_SD * series)
+        yield series, _confounds(series, motion_mm, wm, csf)
+
+
+def _head_motion(random: np.random.Generator, n_frames: int, mean_fd_mm: float) -> Array:
+    """Return (n_frames, 6) jitter and drift, with the rotations as arcs on the head's surface."""
+    motion = random.standard_normal((n_frames, 6)) * random.lognormal(0, 0.3, (n_frames, 1))
+    motion += 0.2 * random.standard_normal((n_frames, 6)).cumsum(axis=0)
+    return motion * mean_fd_mm / (np.abs(np.diff(motion, axis=0)).sum() / n_frames)
+
+
+def _confounds(series: Array, motion_mm: Array, wm: Array, csf: Array) -> pd.DataFrame:
+    table = pd.DataFrame(motion_mm / np.repeat([1, _HEAD_RADIUS_MM], 3), columns=_MOTION_COLUMNS)
+    table["framewise_displacement"] = [np.nan, *np.abs(np.diff(motion_mm, axis=0)).sum(axis=1)]
+    table["global_signal"] = series.mean(axis=1)
+    for name, share in (("white_matter", wm), ("csf", csf)):
+        table[name] = series[:, share >= np.quantile(share, 0.98)].mean(axis=1)
+    return table.astype(float).round(7)
