@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from boldfold.arrays import Array
-from boldfold.evaluation.groups import group_codes
+from boldfold.evaluation.groups import group_codes, quantile_bins
 from boldfold.evaluation.intervals import wilson
 from boldfold.evaluation.metrics import THRESHOLD
 from boldfold.evaluation.ranks import count_wins
-from boldfold.evaluation.scopes import Scored, pooled_scopes, read_models
+from boldfold.evaluation.scopes import Scored, in_scope, read_models
 
 _N_STEPS = 100
 
@@ -25,7 +25,7 @@ def roc_curves(predictions: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
         Columns ``model``, ``false_positive_rate``, ``true_positive_rate``: points from (0, 0) to
         (1, 1), to be joined by straight lines. A model without a within-site AUC has none.
     """
-    models = dict(pooled_scopes(read_models(predictions, people, holdout=False)))["within_site"]
+    models = in_scope(read_models(predictions, people, holdout=False), "within_site")
     rows = [(model, *point) for model, scored in models.items() for point in _roc(scored)]
     return pd.DataFrame(rows, columns=["model", "false_positive_rate", "true_positive_rate"])
 
@@ -85,8 +85,7 @@ def calibration_curve(predictions: pd.DataFrame) -> pd.DataFrame:
         probability, truth = (
             part.groupby("participant_id")[["probability", "truth"]].mean().T.values
         )
-        edges = np.linspace(0, 1, np.clip(len(truth) // 30, 2, 10) + 1)[1:-1]
-        bins = group_codes(np.searchsorted(np.quantile(probability, edges), probability))
+        bins = quantile_bins(probability.round(12), min(max(len(truth) // 30, 2), 10))
         for k, n in enumerate(np.bincount(bins)):
             observed = truth[bins == k].mean()
             rows.append((model, probability[bins == k].mean(), observed, *wilson(observed, n), n))

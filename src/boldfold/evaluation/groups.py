@@ -27,6 +27,14 @@ def centre(values: Array, groups: Array) -> Array:
     return np.where(np.abs(centred) > 1e-12 * np.abs(values), centred, 0.0)
 
 
+def quantile_bins(values: Array, n_bins: int) -> Array:
+    """Number bins of about equal size in ascending order; equal values share a bin."""
+    codes = group_codes(values)
+    sizes = np.bincount(codes)
+    middles = (np.cumsum(sizes) - sizes / 2) / len(codes)
+    return group_codes((middles * n_bins).astype(int)[codes])
+
+
 def families_by_kind(families: ArrayLike, strata: Array) -> dict[tuple[int, ...], Array]:
     """Collect the families whose members lie in the same strata.
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
 from boldfold.arrays import Array
-from boldfold.evaluation.groups import families_by_kind, group_codes
+from boldfold.evaluation.groups import families_by_kind, group_codes, group_sums
 
 _PEOPLE_PER_TERM = 5
 
@@ -58,8 +58,11 @@ def nuisance_terms(nuisance: pd.DataFrame) -> Array:
 
 @dataclass(frozen=True)
 class Effect:
-    """Slopes (n_outcomes,), each family's share (n_families, n_outcomes) of their errors, and
-    the degrees of freedom of their t statistics."""
+    """Slopes with their errors.
+
+    ``slope`` is (n_outcomes,), ``influence`` (n_families, n_outcomes) is each family's share of
+    its error, and ``n_free`` is the degrees of freedom of the t statistics.
+    """
 
     slope: Array
     influence: Array
@@ -93,30 +96,31 @@ def adjusted_effect(
     length, n_free = np.linalg.norm(exposure), len(exposure) - basis.shape[1] - 1
     if length == 0 or n_free < 2:
         return None
+    rest = residuals(outcomes, basis)
     basis = np.column_stack([basis, exposure / length])
     errors = residuals(outcomes, basis)
-    weights = exposure / (length * np.sqrt(n_free) if standardise else length**2)
-    rest = residuals(outcomes, basis[:, :-1])
     spread = np.maximum(np.linalg.norm(errors, axis=0), 1e-9 * np.linalg.norm(rest, axis=0))
     spread = np.where(spread > 0, spread / np.sqrt(n_free), np.inf)
+    weights = exposure / (length * np.sqrt(n_free) if standardise else length**2)
+    return _with_errors(weights @ rest / spread, weights, errors / spread, basis, families)
 
+
+def _with_errors(
+    slope: Array, weights: Array, errors: Array, basis: Array, families: Array
+) -> Effect | None:
+    """Give errors to slopes that are ``weights @ outcomes``, correcting for family leverage."""
     codes = group_codes(families)
-    influence = np.zeros((codes.max() + 1, outcomes.shape[1]))
-    own, shared = np.zeros(len(influence)), np.zeros((len(influence), basis.shape[1]))
+    scaled = np.empty(len(codes))
     for rows in families_by_kind(codes, np.zeros(len(codes), int)).values():
         leverage, axes = np.linalg.eigh(basis[rows] @ basis[rows].transpose(0, 2, 1))
         gain = np.where(leverage < 1 - 1e-8, 1 - leverage, np.inf) ** -0.5
-        scaled = np.einsum("fik,fk,fjk,fj->fi", axes, gain, axes, weights[rows], optimize=True)
-        family = codes[rows[:, 0]]
-        influence[family] = np.einsum("fi,fio->fo", scaled, errors[rows])
-        own[family], shared[family] = (
-            (scaled**2).sum(1),
-            np.einsum("fi,fik->fk", scaled, basis[rows]),
-        )
+        along = np.einsum("fik,fi->fk", axes, weights[rows])
+        scaled[rows] = np.einsum("fik,fk->fi", axes, gain * along)
     # Satterthwaite's formula takes the traces of diag(own) - shared @ shared.T and of its square.
+    own, shared = group_sums(scaled**2, codes), group_sums(scaled[:, None] * basis, codes)
     overlap = (shared**2).sum(axis=1)
     trace = (own - overlap).sum()
     if trace <= 1e-8 * (weights @ weights):
         return None
     square = own @ own - 2 * own @ overlap + ((shared.T @ shared) ** 2).sum()
-    return Effect(weights @ rest / spread, influence / spread, float(trace**2 / square))
+    return Effect(slope, group_sums(scaled[:, None] * errors, codes), float(trace**2 / square))

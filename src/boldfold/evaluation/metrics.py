@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from boldfold.arrays import Array
-from boldfold.evaluation.groups import centre, group_codes
+from boldfold.evaluation.groups import centre, group_codes, quantile_bins
 from boldfold.evaluation.intervals import Estimate, difference
 from boldfold.evaluation.ranks import count_wins
 from boldfold.evaluation.scopes import (
+    POOLED_SCOPES,
     Scored,
     all_scopes,
+    in_scope,
     is_classification,
-    pooled_scopes,
     read_models,
 )
 
@@ -71,9 +72,9 @@ def paired_differences(table: pd.DataFrame, people: pd.DataFrame, *, holdout: bo
         The metrics table's columns and ``versus``: ``value`` is ``model`` minus ``versus``,
         and ``model`` is the later of the two in ``table``.
     """
-    measure, rows = _measure(table), []
-    for scope, models in pooled_scopes(read_models(table, people, holdout=holdout)):
-        found = {name: measure(scored) for name, scored in models.items()}
+    models, measure, rows = read_models(table, people, holdout=holdout), _measure(table), []
+    for scope in POOLED_SCOPES:
+        found = {name: measure(scored) for name, scored in in_scope(models, scope).items()}
         for versus, model in combinations(found, 2):
             rows += [
                 ((model, versus, metric, scope), difference(estimate, found[versus][metric]))
@@ -91,8 +92,8 @@ def subgroup_metrics(
     Parameters
     ----------
     by
-        Indexed by participant. Text and two-valued columns are split by level; other numbers
-        into thirds, or halves for fewer than 150 people. Missing values are in no subgroup.
+        Indexed by participant. Text is split by level, and numbers into thirds, or halves for
+        fewer than 150 people. Missing values are in no subgroup.
 
     Returns
     -------
@@ -100,7 +101,7 @@ def subgroup_metrics(
         Columns ``model``, ``variable``, ``level``, ``metric``, ``value``, ``ci_low``,
         ``ci_high``, ``n``; levels are text, in ascending order.
     """
-    models = dict(pooled_scopes(read_models(table, people, holdout=holdout)))["within_site"]
+    models = in_scope(read_models(table, people, holdout=holdout), "within_site")
     measure, rows = _measure(table), []
     by = by[by.index.isin(table["participant_id"])]
     for variable in by:
@@ -116,12 +117,7 @@ def subgroup_metrics(
 def _levels(values: pd.Series) -> list[tuple[str, pd.Index]]:
     if not pd.api.types.is_numeric_dtype(values):
         return [(str(level), part.index) for level, part in values.groupby(values)]
-    n_parts = 3 if len(values) >= 150 else 2
-    bins = (
-        values
-        if values.nunique() <= 2
-        else pd.qcut(values.rank(), n_parts, False, duplicates="drop")
-    )
+    bins = quantile_bins(values.to_numpy(float), 3 if len(values) >= 150 else 2)
     return [
         (" to ".join(f"{end:.4g}" for end in sorted({part.min(), part.max()})), part.index)
         for _, part in values.groupby(bins)
@@ -188,18 +184,20 @@ def _regression(rows: Scored) -> dict[str, Estimate]:
     sizes = np.bincount(blocks)[blocks]
     widen = np.sqrt(sizes / np.maximum(sizes - 1, 1))  # Centring costs a block one of its rows.
     if sample.count(y != 0) > 2:
-        found["r"] = sample.exact(0.0) if rows.is_constant else _correlation(rows, x, y, widen)
-        unexplained = (
+        if rows.is_constant or x.any():
+            found["r"] = sample.exact(0.0) if rows.is_constant else _correlation(rows, x, y, widen)
+        found["r2"] = _complement(
             sample.ratio((x - y) ** 2, y**2, widen)
             if rows.within_site
             else sample.ratio(errors**2, (rows.truth - _mean_of_others(rows)) ** 2)
         )
-        value, high, low = (
-            round(1 - each, 12)
-            for each in (unexplained.value, unexplained.ci_low, unexplained.ci_high)
-        )
-        found["r2"] = Estimate(value, low, high, unexplained.n, -unexplained.influence)
     return found | {"mae": sample.ratio(np.abs(errors), np.ones(len(errors)))}
+
+
+def _complement(share: Estimate) -> Estimate:
+    """One minus an estimate, rounded so that chance is exactly zero."""
+    value, low, high = 1 - np.round([share.value, share.ci_high, share.ci_low], 12)
+    return Estimate(value, low, high, share.n, -share.influence)
 
 
 def _correlation(rows: Scored, x: Array, y: Array, widen: Array) -> Estimate:

@@ -26,7 +26,11 @@ def site_scope(site: str) -> str:
 
 @dataclass(frozen=True)
 class Scored:
-    """One model's rows of a predictions or scores table. ``fold`` is unique across repeats."""
+    """One model's rows of a predictions or scores table. ``fold`` is unique across repeats.
+
+    ``is_constant`` says that the model never tells apart two people whom the scope compares. It
+    is judged on all of the model's rows, as a small part of them can look so by accident.
+    """
 
     truth: Array
     predicted: Array
@@ -35,15 +39,26 @@ class Scored:
     site: Array
     sample: Sample
     within_site: bool = False
+    is_constant: bool = False
 
     def take(self, rows: Array) -> "Scored":
         """The chosen rows."""
-        sample = replace(
-            self.sample, person=self.sample.person[rows], family=self.sample.family[rows]
+        return replace(
+            self,
+            truth=self.truth[rows],
+            predicted=self.predicted[rows],
+            repeat=self.repeat[rows],
+            fold=self.fold[rows],
+            site=self.site[rows],
+            sample=replace(
+                self.sample, person=self.sample.person[rows], family=self.sample.family[rows]
+            ),
         )
-        columns = (self.truth, self.predicted, self.repeat, self.fold, self.site)
-        truth, predicted, repeat, fold, site = (column[rows] for column in columns)
-        return Scored(truth, predicted, repeat, fold, site, sample, self.within_site)
+
+    def compared(self, *, within_site: bool) -> "Scored":
+        """The same rows in a scope. With one site, both scopes are the same."""
+        rows = replace(self, within_site=within_site and bool(np.ptp(self.site)))
+        return replace(rows, is_constant=not centre(rows.predicted, rows.fold_blocks).any())
 
     @cached_property
     def fold_blocks(self) -> Array:
@@ -55,21 +70,16 @@ class Scored:
         """The same, pooled over the folds of a repeat."""
         return group_codes(self.repeat, self.site) if self.within_site else group_codes(self.repeat)
 
-    @cached_property
-    def is_constant(self) -> bool:
-        """Whether no fitted model tells apart any two people that this scope compares."""
-        return not centre(self.predicted, self.fold_blocks).any()
-
     @property
     def auc_blocks(self) -> Array:
         """Rows that the AUC pairs.
 
-        Within a site, pooling folds is biased low: a fold with more cases was trained on fewer.
-        Across sites, pairs from one fold are biased high: stratifying gave every fold the
-        training set's own differences between sites.
+        Pooling folds is biased low, because a fold with more cases was trained on fewer. Only
+        where folds mix sites is it the lesser evil: stratifying gave each fold the training
+        set's own differences between sites, so pairs from one fold are biased high.
         """
-        by_fold = self.within_site or self.is_constant or np.ptp(self.site) == 0
-        return self.fold_blocks if by_fold else self.repeat_blocks
+        mixes_sites = group_codes(self.fold_blocks, self.site).max() > self.fold_blocks.max()
+        return self.repeat_blocks if mixes_sites else self.fold_blocks
 
 
 def is_classification(table: pd.DataFrame) -> bool:
@@ -107,20 +117,16 @@ def read_models(table: pd.DataFrame, people: pd.DataFrame, *, holdout: bool) -> 
     return {name: everything.take(np.flatnonzero(codes == k)) for k, name in enumerate(names)}
 
 
-def pooled_scopes(models: dict[str, Scored]) -> Iterator[tuple[str, dict[str, Scored]]]:
-    """Yield ``overall`` and ``within_site``, which are the same where there is one site."""
-    yield "overall", models
-    yield (
-        "within_site",
-        {name: replace(rows, within_site=np.ptp(rows.site) > 0) for name, rows in models.items()},
-    )
+def in_scope(models: dict[str, Scored], scope: str) -> dict[str, Scored]:
+    """Every model's rows in one of the `POOLED_SCOPES`."""
+    return {k: rows.compared(within_site=scope == "within_site") for k, rows in models.items()}
 
 
 def all_scopes(
     models: dict[str, Scored], people: pd.DataFrame
 ) -> Iterator[tuple[str, dict[str, Scored]]]:
     """Yield the pooled scopes, and then each site's rows."""
-    pooled = dict(pooled_scopes(models))
+    pooled = {scope: in_scope(models, scope) for scope in POOLED_SCOPES}
     yield from pooled.items()
     for code, site in enumerate(np.unique(people["site"].astype(str))):
         here = {name: rows.take(rows.site == code) for name, rows in pooled["within_site"].items()}

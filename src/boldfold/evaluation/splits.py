@@ -61,8 +61,8 @@ def make_folds(
     else:
         raise InputError(f"--cv is {scheme!r}; choose kfold, site or holdout.")
     for fold in folds:
-        where = f"without site {str(sites[fold.test[0]])!r}" if scheme == "site" else "of a fold"
-        _check_training(fold.train, classes, "of the hold-out" if scheme == "holdout" else where)
+        where = f"without site {str(sites[fold.test[0]])!r} " if scheme == "site" else ""
+        _check_training(fold.train, classes, where)
     return folds
 
 
@@ -114,7 +114,7 @@ def _check_training(train: Array, classes: Array | None, where: str) -> None:
     for value, name in _CLASSES.items():
         if len(train) == 0 or (classes is not None and value not in classes[train]):
             raise InputError(
-                f"The training set {where} has no {name if len(train) else 'participants'}, so "
+                f"The training set {where}has no {name if len(train) else 'participants'}, so "
                 "no model can be fitted. Include more participants or choose another --cv."
             )
 
