@@ -16,7 +16,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
     Missing parent folders are made. If the block fails, `path` is left as it was.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    suffixes = "".join(path.suffixes)[-100:]  # names are limited to 255 bytes
+    suffixes = "".join(path.suffixes)[-50:]  # a name has 255 bytes, a character up to 4
     temporary = path.with_name(f"{TEMPORARY_PREFIX}{secrets.token_hex(8)}{suffixes}")
     try:
         yield temporary

@@ -1,0 +1,167 @@
+"""Whole scripts, with no ``__main__`` guard, under signals and with libraries loaded late."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+
+from boldfold.devices import THREAD_VARIABLES, n_cpus
+
+HEADER = """
+import os, sys, time
+from functools import partial
+from pathlib import Path
+import numpy as np
+from boldfold.runtime import *
+"""
+ENDLESS = """
+def wait(name):
+    Path(name).touch()
+    time.sleep(1000)
+
+try:
+    with interrupt_on_sigterm(), output_folder("out"), Runner(Cache("cache"), jobs=2) as runner:
+        runner.run([Task("s", name, partial(wait, name)) for name in "ab"], label="")
+except KeyboardInterrupt:
+    sys.exit("interrupted")
+"""
+STUDY = """
+class Estimator:
+    def fit(self, seed):
+        time.sleep(0.005)
+        return {"weights": np.random.default_rng(seed).random(2000)}
+
+with output_folder(Path(sys.argv[1])) as out, Runner(Cache(out.path / "cache"), jobs=2) as runner:
+    tasks = [Task("fit", str(seed), partial(Estimator().fit, seed)) for seed in range(200)]
+    entries = runner.run(tasks, label="")
+    with out.publish() as staging:
+        for entry in entries:
+            np.save(staging / entry.key, entry.load()["weights"])
+"""
+THREADS = """
+def counts():
+    import {}, {}, scipy.linalg, threadpoolctl
+    numba.njit(parallel=True)(lambda values: (values + 1).sum())(np.ones(9))
+    pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+    return dict(counts=sorted({{torch.get_num_threads(), numba.get_num_threads(), *pools}}))
+
+with Runner(Cache("cache"), jobs={}) as runner:
+    for index, threads in enumerate([1, 2, 1]):
+        (entry,) = runner.run([Task("s", str(index), counts, threads=threads)], label="")
+        print(entry.load()["counts"])
+print(counts()["counts"][0] > 1 if "torch" in sys.modules else True)
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start a script in a process group of its own, as a shell does."""
+    started = []
+    environment = {k: v for k, v in os.environ.items() if k not in THREAD_VARIABLES}
+    environment.pop("NUMBA_NUM_THREADS", None)
+
+    def script(body, *arguments):
+        (tmp_path / "script.py").write_text(HEADER + body)
+        process = psutil.Popen(
+            [sys.executable, "script.py", *arguments],
+            cwd=tmp_path,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        started.append(process)
+        return process
+
+    yield script
+    for process in started:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def is_over(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.parametrize(
+    ("send", "number"),
+    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM), (os.killpg, signal.SIGTERM)],
+)
+def test_a_signal_ends_the_run_quietly_with_its_workers(start, tmp_path, send, number):
+    process = start(ENDLESS)
+    wait_until(lambda: (tmp_path / "a").exists() and (tmp_path / "b").exists())
+    children = process.children()
+    send(process.pid, number)
+    assert process.communicate(timeout=120) == ("", "interrupted\n")
+    wait_until(lambda: all(map(is_over, children)))
+
+
+def test_ctrl_c_while_workers_start_is_quiet_too(start):
+    process = start(ENDLESS)
+    wait_until(lambda: len(process.children()) >= 3)  # two resource trackers come first
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.communicate(timeout=120) == ("", "interrupted\n")
+
+
+def test_kill_9_leaves_no_worker_and_no_lock(start, tmp_path):
+    process = start(ENDLESS)
+    wait_until((tmp_path / "a").exists)
+    children = process.children()
+    process.kill()
+    process.communicate(timeout=120)
+    wait_until(lambda: all(map(is_over, children)))
+    assert start(STUDY, "out").communicate(timeout=120) == ("", "")
+
+
+def test_workers_load_no_library_that_their_task_does_not_use(start):
+    body = """
+heavy = lambda: {"found": sorted({"torch", "numba", "scipy", "pandas"} & set(sys.modules))}
+with Runner(Cache("cache"), jobs=2) as runner:
+    print(runner.run([Task("s", "k", heavy)], label="")[0].load()["found"], heavy()["found"])
+"""
+    assert start(body).communicate(timeout=120) == ("[] []\n", "")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(n_cpus() < 2, reason="needs two processors")
+@pytest.mark.parametrize("case", [("torch", "numba", 1), ("numba", "torch", 2)])
+def test_libraries_first_imported_by_a_task_get_its_threads(start, case):
+    output = start(THREADS.format(*case)).communicate(timeout=600)
+    assert output == ("[1]\n[2]\n[1]\nTrue\n", "")
+
+
+@pytest.mark.slow
+def test_twenty_kills_at_random_points_change_no_byte(start, tmp_path):
+    def results(name):
+        return {path.name: path.read_bytes() for path in (tmp_path / name).glob("*.npy")}
+
+    assert start(STUDY, "calm").communicate(timeout=120) == ("", "")
+    out = tmp_path / "killed"
+    for n_files in np.sort(np.random.default_rng(0).integers(1, 400, 20)):
+        process = start(STUDY, "killed")
+        wait_until(lambda n=n_files, p=process: is_over(p) or n <= count_files(out))
+        process.kill()
+        process.communicate(timeout=120)
+    assert start(STUDY, "killed").communicate(timeout=120) == ("", "")
+    assert len(results("calm")) == 200 and results("killed") == results("calm")
+
+
+def count_files(folder):
+    return sum(len(names) for _, _, names in os.walk(folder))
