@@ -104,6 +104,11 @@ def write_image(image: nib.Nifti1Image, path: Path) -> None:
             image.to_stream(file)
 
 
+def is_scanner_space(image: Any) -> bool:
+    """Whether the header says so. That is no proof: ANTs says it of images in MNI space too."""
+    return bool((image.header.get("sform_code") or image.header.get("qform_code")) == 1)
+
+
 def repetition_time(image: Any, given_seconds: float | None = None) -> RepetitionTime:
     """Settle the TR of an opened run: the given one, else its JSON sidecar's, else its header's.
 

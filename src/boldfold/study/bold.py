@@ -4,29 +4,27 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from nibabel.affines import obliquity
 
 from boldfold import signal, spaces
 from boldfold.arrays import Array, Tree
 from boldfold.errors import InputError
-from boldfold.formats.images import read_image
+from boldfold.formats.images import is_scanner_space, read_image
 from boldfold.maps.chain import MaskedRun
 from boldfold.maps.scaling import fisher_z
 from boldfold.signal.cleaning import is_varying
 from boldfold.spaces import MNI_1P5MM, MNI_3MM, Atlas, Grid, brain_mask, load_atlas, pool, to_grid
 from boldfold.study.denoise import Denoise
 from boldfold.study.nuisance import find_nuisance, naming
-from boldfold.study.single_run import (
-    MAP_NAMES,
-    compute_maps,
-    is_scanner_space,
-    open_run,
-    read_run,
-)
+from boldfold.study.single_run import MAP_NAMES, compute_maps, open_run, read_run
 
 TISSUE_NAMES = ("gm", "wm", "csf")
 _MIN_AGREEMENT = 0.8
+_MIN_AGREEMENT_IF_CODED_SCANNER = 0.9
+_MAX_TILT_DEGREES = 0.5
 
 
 def derive_bold(
@@ -63,9 +61,7 @@ def derive_bold(
             denoise=denoise,
         )
         grid = Grid.of(opened.image)
-        if is_scanner_space(opened.image):
-            raise _not_in_mni("its header says scanner space, and its voxels are oblique")
-        _check_overlap(opened.mask, grid)
+        _check_space(opened.image, opened.mask)
         if "mask" not in files:
             opened = replace(opened, mask=opened.mask & brain_mask(grid))
         run, tree = read_run(opened, denoise)
@@ -118,23 +114,18 @@ def read_map(path: Path, name: str) -> Array:
     if not values.any():
         raise InputError(f"{path} holds nothing but zeros. Compute the {name} map again.")
     with naming(path):
-        if is_scanner_space(image):
-            raise _not_in_mni("its header says scanner space, and its voxels are oblique")
         if name in TISSUE_NAMES:
-            return pool(values / _full_density(values), grid, MNI_1P5MM)
-        _check_overlap(values != 0, grid)
+            values /= 255 if values.max() > 10 else 1  # modulated maps pass 1, but never near 10
+            if name != "csf":  # much of which lies outside the brain
+                _check_space(image, values > values.max() / 4)
+            return np.ascontiguousarray(pool(values, grid, MNI_1P5MM))
+        _check_space(image, values != 0)
     # Real maps of z pass 1 next to the midline; DPARSF's are also named zVMHCMap or szVMHCMap.
     is_fisher_z = re.search(r"(^|[_-])s?zvmhc", path.name.lower()) or np.abs(values).max() > 1.001
     values[values == 0] = np.nan
     moved = pool(fisher_z(values) if name == "vmhc" and not is_fisher_z else values, grid, MNI_3MM)
     moved[_share_on_standard_grid(np.isfinite(values), grid) < 0.499] = np.nan
     return np.ascontiguousarray(moved)
-
-
-def _full_density(values: Array) -> float:
-    """The value of pure tissue. Modulated maps pass 1, but come nowhere near 10."""
-    largest = values.max()
-    return 1.0 if largest < 10 else 100.0 if 90 < largest <= 100 else 255.0
 
 
 def _series(run: MaskedRun, outputs: frozenset[str], atlas: Path | None, denoise: Denoise) -> Tree:
@@ -186,17 +177,17 @@ def _overlap(mask: Array, grid: Grid) -> tuple[float, float]:
     return float(shared / max(own, 1)), float(shared / brain.sum())
 
 
-def _check_overlap(mask: Array, grid: Grid) -> None:
+def _check_space(image: Any, mask: Array) -> None:
     """A cut-off slab lies within the template and a loose mask covers it; native space neither."""
+    grid, is_suspect = Grid.of(image), is_scanner_space(image)
     within, covered = _overlap(mask, grid)
-    if max(within, covered) < _MIN_AGREEMENT:
-        raise _not_in_mni(
-            f"{within:.0%} of it lies in the template's brain, of which it covers {covered:.0%}"
-        )
-
-
-def _not_in_mni(reason: str) -> InputError:
-    return InputError(
+    if is_suspect and np.degrees(obliquity(grid.affine).max()) > _MAX_TILT_DEGREES:
+        reason = "its header says scanner space, and its voxels are oblique"
+    elif max(within, covered) < (_MIN_AGREEMENT_IF_CODED_SCANNER if is_suspect else _MIN_AGREEMENT):
+        reason = f"{within:.0%} of it lies in the template's brain, and it covers {covered:.0%}"
+    else:
+        return
+    raise InputError(
         f"The image is in native space, not MNI space: {reason}. Give the normalised image, or "
         "make one with `boldfold preprocess`."
     )

@@ -50,7 +50,7 @@ class Denoise(BaseModel):
     filter_confounds: bool = True
     fd_kind: Literal["power", "jenkinson"] = "power"
     fd_limit_mm: float = Field(default=0.5, gt=0)
-    max_mean_fd_mm: float = Field(default=0.55, gt=0)
+    max_mean_fd_mm: float = Field(default=0.5, gt=0)
     min_kept_fraction: float = Field(default=0.5, ge=0, le=1)
     min_kept_seconds: float = Field(default=0.0, ge=0, allow_inf_nan=False)
     band_hz: tuple[float, float] = (0.01, 0.1)

@@ -10,6 +10,7 @@ import numpy as np
 from boldfold.arrays import Array, Tree
 from boldfold.errors import InputError
 from boldfold.formats.images import (
+    is_scanner_space,
     open_image,
     read_frames,
     read_image,
@@ -67,7 +68,7 @@ def write_maps(
     if np.isnan(maps["vmhc"]).all():
         summary["notes"].append("No voxel has a mirror image about x = 0, so VMHC is empty.")
     elif is_scanner_space(opened.image):
-        summary["notes"].append("In scanner space x = 0 is not the midline: do not trust VMHC.")
+        summary["notes"].append("The header says scanner space; VMHC needs x = 0 on the midline.")
     for name, values in maps.items():
         image = masked_image(values, run.mask, opened.image)
         image.header["pixdim"][4] = opened.tr_seconds
@@ -132,13 +133,3 @@ def compute_maps(
     if "vmhc" in names:
         maps["vmhc"] = run.vmhc(denoise.fwhm_mm)
     return {name: values for name, values in maps.items() if name in names}
-
-
-def is_scanner_space(image: Any) -> bool:
-    """Whether the header says scanner space and the voxels lie at an angle, as no template's do.
-
-    The code alone proves nothing: ANTs writes it on images in MNI space too.
-    """
-    code = image.header.get("sform_code") or image.header.get("qform_code")
-    cosines = np.abs(image.affine[:3, :3]).max(axis=0) / Grid.of(image).voxel_mm
-    return bool(code == 1 and cosines.min() < np.cos(np.radians(0.5)))
