@@ -1,0 +1,152 @@
+"""The cache, the workers, output folders and the model bundle."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import joblib
+import numpy as np
+import safetensors.numpy
+
+from benchmarks.harness import Figure, Row, Timing, scratch, timed
+from boldfold.arrays import Tree
+from boldfold.formats.bundle import read_bundle, write_bundle
+from boldfold.runtime import Cache, Runner, Task, fingerprint, output_folder
+
+N_TASKS = 10_000
+
+
+def result(seed: int, n_values: int = 100) -> Tree:
+    """A simulated result of a stage."""
+    return {"values": np.full(n_values, seed, np.float32), "tr_seconds": 2.0, "notes": ["none"]}
+
+
+def correlate(seed: int) -> Tree:
+    """A few milliseconds of one participant's work, on simulated series."""
+    series = np.random.default_rng(seed).standard_normal((180, 116))
+    return {"spectrum": np.linalg.eigh(np.corrcoef(series.T))[0]}
+
+
+def run(root: Path, function: Callable, n_tasks: int, jobs: int) -> None:
+    """Run tasks from nothing: keys, cache and workers are all made here."""
+    tasks = [Task("stage", fingerprint(n), partial(function, n)) for n in range(n_tasks)]
+    with Runner(Cache(root), jobs=jobs) as runner:
+        runner.run(tasks, label="")
+
+
+def bench_tasks() -> Iterator[Row]:
+    """Tasks that only return 400 bytes, so that all the time is overhead: computed into an empty
+    cache by two workers, their start included, then asked for again by a new runner. The peer is
+    `joblib.Memory`, under `joblib.Parallel` for the first run and in a plain loop for the second.
+    """
+    for n_tasks in (100, N_TASKS):
+        with scratch() as folder:
+            cached = joblib.Memory(folder / "peer", verbose=0).cache(result)
+            calls = [joblib.delayed(cached.call_and_shelve)(n) for n in range(n_tasks)]
+            ours, size = partial(run, folder / "ours", result, n_tasks, 2), f"{n_tasks:,} tasks"
+            theirs, _ = timed(partial(joblib.Parallel(n_jobs=2), calls))
+            joblib.externals.loky.get_reusable_executor().shutdown()
+            yield Timing("Runner.run, all new", size, timed(ours)[0], "joblib", theirs)
+            theirs, _ = timed(partial(joblib.Parallel(n_jobs=1), calls))
+            yield Timing("Runner.run, all cached", size, timed(ours)[0], "joblib", theirs)
+
+
+def bench_workers() -> Iterator[Row]:
+    """One job against two, on one thread each and the start of the workers included. A task finds
+    the eigenvalues of the correlation matrix of 180 simulated frames of 116 regions.
+    """
+    with scratch() as folder:
+        one, two = (timed(partial(run, folder / str(n), correlate, N_TASKS, n))[0] for n in (1, 2))
+    value = f"{one / two:.2f}x ({one:.1f} s and {two:.1f} s)"
+    yield Figure("Speed of two workers over one", f"{N_TASKS:,} small tasks", value)
+
+
+def bench_load() -> Iterator[Row]:
+    """`Entry.load` of one array and a few JSON values, from the page cache, beside the safetensors
+    library on the same file. Both sum the array, so that mapped pages are really touched.
+    """
+    for n_values, n_loads in [(100, 10_000), (180 * 300, 2000), (180 * 20_484, 50)]:
+        with scratch() as folder:
+            entry = Cache(folder).entry(Task("stage", "key", partial(result, 1, n_values)))
+            ours, theirs = (
+                timed(partial(load_often, load, name, n_loads), n_runs=3)[0] / n_loads
+                for load, name in [
+                    (entry.load, "values"),
+                    (partial(safetensors.numpy.load_file, entry.path), "0"),
+                ]
+            )
+        yield Timing("Entry.load", f"{4 * n_values / 1e3:,g} kB", ours, "safetensors", theirs)
+
+
+def load_often(load: Callable, name: str, n_loads: int) -> None:
+    """Load a file again and again, and sum its array."""
+    for _ in range(n_loads):
+        load()[name].sum()
+
+
+def bench_digest() -> Iterator[Row]:
+    """`Cache.digest` of new files beside reading them into SHA-256, then of the same files from a
+    new process's point of view beside `stat` alone. `fingerprint` is beside `joblib.hash`.
+    """
+    for n_files, n_bytes in [(N_TASKS, 1000), (4, 50 * 10**6)]:
+        with scratch() as folder:
+            paths = [folder / str(number) for number in range(n_files)]
+            for path in paths:
+                path.write_bytes(bytes(n_bytes))
+            time.sleep(0.1)
+            size = f"{n_files:,} files of {n_bytes / 1e3:,g} kB"
+            for state, name, floor in [("new", "SHA-256", sha256), ("known", "stat", Path.stat)]:
+                ours, _ = timed(partial(list, map(Cache(folder / "cache").digest, paths)))
+                least, _ = timed(partial(list, map(floor, paths)))
+                yield Timing(f"Cache.digest, {state}", size, ours, name, least, is_floor=True)
+    for name, value in [("settings", {"rank": 20, "band": [0.01, 0.1]}), ("8 MB", np.ones(10**6))]:
+        ours, theirs = (timed(partial(f, value), n_runs=20)[0] for f in (fingerprint, joblib.hash))
+        yield Timing("fingerprint", name, ours, "joblib.hash", theirs)
+
+
+def sha256(path: Path) -> bytes:
+    """Hash a file."""
+    with path.open("rb", buffering=0) as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def bench_results() -> Iterator[Row]:
+    """Saving and loading a model beside the safetensors library with SHA-256 of the same bytes,
+    and publishing a folder over earlier results beside a plain copy over them.
+    """
+    for n_values in (10**4, 10**7):
+        with scratch() as folder:
+            tree, size = result(1, n_values), f"{4 * n_values / 1e6:g} MB"
+            ours, least = (timed(partial(f, folder, tree), n_runs=3)[0] for f in (bundle, bare))
+        yield Timing("write_bundle, read_bundle", size, ours, "bare file", least, is_floor=True)
+    for n_files in (10, 2000):
+        with scratch() as folder:
+            (folder / "made").mkdir()
+            for number in range(n_files):
+                (folder / "made" / str(number)).write_bytes(bytes(10_000))
+            copy = partial(shutil.copytree, folder / "made", dirs_exist_ok=True)
+            ours, _ = timed(partial(publish, folder / "out", copy), n_runs=3)
+            least, _ = timed(partial(copy, folder / "plain"), n_runs=3)
+        yield Timing("publish", f"{n_files:,} files of 10 kB", ours, "copy", least, is_floor=True)
+
+
+def bundle(folder: Path, tree: Tree) -> None:
+    """Save and load a model."""
+    write_bundle(folder, tree)
+    read_bundle(folder)
+
+
+def bare(folder: Path, tree: Tree) -> None:
+    """Save and load a model's array, hashing it each way."""
+    safetensors.numpy.save_file({"values": tree["values"]}, folder / "bare")
+    hashlib.sha256(tree["values"])
+    hashlib.sha256(safetensors.numpy.load_file(folder / "bare")["values"])
+
+
+def publish(out: Path, copy: Callable) -> None:
+    """Publish a copy of a folder."""
+    with output_folder(out) as folder, folder.publish() as staging:
+        copy(staging)

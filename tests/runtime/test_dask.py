@@ -1,0 +1,112 @@
+"""A real ``dask scheduler`` and ``dask worker`` processes, on loopback only."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from functools import partial
+
+import numpy as np
+import psutil
+import pytest
+
+from boldfold.errors import InputError, ResourceError
+from boldfold.runtime import Cache, Runner, Task, workers
+from boldfold.runtime import runner as runner_module
+
+pytest.importorskip("distributed")
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Start a scheduler; yield its address and process, and a function that adds a worker."""
+    processes, contact = [], tmp_path / "scheduler.json"
+    private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+    def dask(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *private]
+        processes.append(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
+        return processes[-1]
+
+    try:
+        scheduler = dask("scheduler", "--port", "0", "--scheduler-file", contact)
+        while not (contact.exists() and contact.read_text().endswith("}")):
+            assert scheduler.poll() is None
+            time.sleep(0.1)
+        address = json.loads(contact.read_text())["address"]
+        options = ["--nthreads", "1", "--no-nanny", "--local-directory", tmp_path]
+        yield address, scheduler, partial(dask, "worker", address, *options)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def run(root, tasks, **options):
+    with Runner(Cache(root), **options) as runner:
+        return [entry.load() for entry in runner.run(tasks, label="fits")]
+
+
+def test_losing_a_worker_changes_no_result(cluster, tmp_path):
+    address, _, add_worker = cluster
+    pool, fuse = [add_worker(), add_worker()], tmp_path / "fuse"
+
+    def fit(seed):
+        if seed == 20 and fuse.exists():
+            fuse.unlink()
+            signal.raise_signal(signal.SIGKILL)
+        values = np.random.default_rng(seed).random((50, 50))
+        return {"inverse": np.linalg.inv(values)}
+
+    tasks = [Task("fit", str(seed), partial(fit, seed)) for seed in range(60)]
+    expected = run(tmp_path / "local", tasks, jobs=1)
+    fuse.touch()
+    np.testing.assert_equal(run(tmp_path / "shared", tasks, scheduler=address), expected)
+    assert [worker.poll() for worker in pool].count(-signal.SIGKILL) == 1
+
+
+def test_a_worker_that_cannot_serve_the_study_says_why(cluster, tmp_path, monkeypatch):
+    address, _, add_worker = cluster
+    add_worker()
+    with Runner(Cache(tmp_path / "cache"), scheduler=address) as runner:
+        shutil.rmtree(tmp_path / "cache")
+        with pytest.raises(InputError, match=r"cannot see the cache.*--cache"):
+            runner.run([Task("s", "k", dict)], label="")
+        monkeypatch.setattr(runner_module, "__version__", "0.0.0")
+        with pytest.raises(InputError, match="same Python environment"):
+            runner.run([Task("s", "k", dict)], label="")
+
+
+def test_the_study_itself_listens_nowhere(cluster, tmp_path):
+    address, _, add_worker = cluster
+    add_worker()
+
+    def listening():
+        return {each for each in psutil.Process().net_connections() if each.status == "LISTEN"}
+
+    before = listening()
+    with Runner(Cache(tmp_path / "cache"), scheduler=address) as runner:
+        runner.run([Task("s", "k", dict)], label="")
+        assert listening() <= before
+
+
+def test_losing_the_scheduler_is_reported(cluster, tmp_path, monkeypatch):
+    address, scheduler, add_worker = cluster
+    add_worker()
+    monkeypatch.setattr(workers, "_CONNECT_SECONDS", 10)
+    task = Task("s", "k", lambda id_=scheduler.pid: os.kill(id_, signal.SIGKILL) or time.sleep(99))
+    with pytest.raises(ResourceError, match=r"scheduler.*was lost"):
+        run(tmp_path / "cache", [task], scheduler=address)
+
+
+def test_an_address_with_no_scheduler_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "_CONNECT_SECONDS", 1)
+    with socket.socket() as unused, pytest.raises(InputError, match="Cannot reach"):
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        run(tmp_path, [Task("s", "k", dict)], scheduler=address)
