@@ -1,1 +1,37 @@
 """The ``boldfold`` command."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+from boldfold.cli.arguments import parse
+from boldfold.errors import BoldfoldError
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The exit code is 0 if done, 2 for wrong input or options, and else 1."""
+    options = vars(parse(arguments))
+    from boldfold.cli import commands
+
+    log, notices = logging.getLogger("boldfold"), logging.StreamHandler(sys.stderr)
+    log.setLevel(logging.INFO)
+    log.addHandler(notices)
+    try:
+        getattr(commands, options.pop("command"))(**options)
+    except BoldfoldError as error:
+        log.error("boldfold: %s", error)
+        return error.exit_code
+    except KeyboardInterrupt:
+        log.error("boldfold: stopped. Finished work is kept; run the same command to resume.")
+        return 1
+    except MemoryError:
+        log.error("boldfold: out of memory. Lower --jobs or --memory, and run it again to resume.")
+        return 1
+    except OSError as error:
+        log.error("boldfold: %s. Finished work is kept; mend that and run it again.", error)
+        return 1
+    finally:
+        log.removeHandler(notices)
+    return 0

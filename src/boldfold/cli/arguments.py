@@ -1,0 +1,138 @@
+"""The commands and their options. Values stay text here; the study's settings check them."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from boldfold import __version__
+
+# Option: (placeholder, help), under the heading that --help shows.
+STUDY_OPTIONS = {
+    "Who": {
+        "participants": ("TABLE", "participants table (TSV, CSV or XLSX), if DATA holds none"),
+        "target": ("COLUMN", "column that gives each participant's group"),
+        "control": ("VALUE", "value of the target that marks controls"),
+        "case": ("A,B", "values that mark cases; needed if the target has more than two"),
+        "score": ("COLUMN", "continuous column to predict, alone or beside the groups"),
+        "covariates": ("A,B", "columns of the baseline without images (default: age, sex, IQ)"),
+        "adjust": ("A,B", "columns to remove from the imaging features, such as age,mean_fd"),
+        "where": ("CONDITION", "SQL condition on phenotypes, BIDS entities and mean_fd"),
+    },
+    "How": {
+        "models": (
+            "A,B",
+            "of connectivity, spectrum, networks, voxels, cnn (default: all that the data allow)",
+        ),
+        "preset": ("NAME", "li2020 or zou2017: also run that paper's protocol to the letter"),
+        "cv": ("SCHEME", "kfold, site or holdout (default: holdout if one is marked, else kfold)"),
+        "folds": ("N", "folds of kfold (default: 5)"),
+        "repeats": ("N", "repeats of kfold (default: 3), or of zou2017 (default: 50)"),
+        "rank": ("N", "number of networks (default: 20, or fewer for a small cohort)"),
+        "permutations": ("N", "shuffles behind each permutation test (default: 199; 0 for none)"),
+        "tr": ("SECONDS", "repetition time of every run, in place of what the files say"),
+        "atlas": ("IMAGE", "label image in MNI space (default: Seitzman's 300 spheres)"),
+        "seed": ("N", "seed of folds, fits and shuffles (default: 0)"),
+    },
+    "On what": {
+        "jobs": ("N", "cores to use (default: all that this job may)"),
+        "memory": ("SIZE", "memory to stay within, such as 8GB (default: what this job may use)"),
+        "device": ("NAME", "auto, cpu, cuda or mps (default: auto)"),
+        "cache": ("DIR", "folder of finished work, which studies can share (default: OUT/cache)"),
+        "scheduler": ("ADDRESS", "Dask scheduler whose workers share this file system"),
+    },
+}
+_WHO, _HOW, _MACHINE = (list(group) for group in STUDY_OPTIONS.values())
+_DATA = "a folder in a known layout, or a manifest"
+
+
+def parse(arguments: Sequence[str] | None) -> Namespace:
+    """Parse a command line; a wrong one exits with code 2."""
+    parser, commands = build_parser()
+    options, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        command = commands[options.command]
+        known = [word for word in command.format_help().split() if word.startswith("--")]
+        nearest = get_close_matches(unknown[0].split("=")[0], known, n=1)
+        hint = f"Did you mean {nearest[0]}?" if nearest else "Put values with spaces in quotes."
+        command.error(f"{unknown[0]} is not understood. {hint}")
+    return options
+
+
+def build_parser() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
+    """Return the parser, and that of each command."""
+    parser = ArgumentParser(
+        prog="boldfold",
+        description="From a cohort's MRI scans to a finished case-control study.",
+        epilog="Start with: boldfold demo demo",
+    )
+    parser.add_argument("--version", action="version", version=f"boldfold {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, purpose: str, **paths: str) -> ArgumentParser:
+        usage = f"boldfold {name} {' '.join(paths).upper()} [options]"
+        command = commands.add_parser(
+            name, help=purpose, description=purpose, usage=usage, allow_abbrev=False
+        )
+        for path, meaning in paths.items():
+            command.add_argument(path, type=Path, metavar=path.upper(), help=meaning)
+        return command
+
+    demo = add("demo", "simulate a small cohort and run every model on it", out="results folder")
+    _add_options(demo, ["jobs", "memory", "device"], config=False)
+
+    inspect = add("inspect", "show what was found, who is left out, and the cost", data=_DATA)
+    _add_options(inspect, [*_WHO, *_HOW, *_MACHINE])
+
+    run = add(
+        "run", "run the whole study; run it again to resume", data=_DATA, out="results folder"
+    )
+    _add_options(run, [*_WHO, *_HOW, *_MACHINE])
+    purpose = "for job arrays: only put these participants' own stages in the cache, then stop"
+    _add_labels(run, purpose)
+
+    predict = add(
+        "predict",
+        "score new participants with a finished study",
+        out="the study's results folder",
+        data=_DATA,
+        new="folder for the predictions",
+    )
+    labels = ["participants", "target", "control", "case", "score", "where", "tr"]
+    _add_options(predict, [*labels, *_MACHINE])
+
+    maps = add("maps", "write ALFF, fALFF, ReHo and VMHC of one run", bold="4D image", out="folder")
+    maps.add_argument("--mask", type=Path, metavar="IMAGE", help="brain mask (default: computed)")
+    maps.add_argument("--confounds", type=Path, metavar="TABLE", help="confounds to regress out")
+    maps.add_argument("--tr", type=float, metavar="SECONDS", help="repetition time")
+
+    raw = add(
+        "preprocess",
+        "bring raw scans into MNI space",
+        bids="a raw BIDS folder, or a manifest with t1w and bold columns",
+        out="folder for the derivatives",
+    )
+    _add_options(raw, ["participants", "where", "tr", "jobs", "memory", "cache", "scheduler"])
+    _add_labels(raw, "only these")
+
+    fetch = commands.add_parser("fetch", help="download a public data set, resumably")
+    fetch.add_argument("name", choices=["adhd200"], help="the data set")
+    fetch.add_argument("folder", type=Path, metavar="DIR", help="where to put it")
+    fetch.add_argument("--site", nargs="+", default=(), metavar="NAME", help="only these sites")
+    _add_labels(fetch, "only these")
+    return parser, dict(commands.choices)
+
+
+def _add_options(command: ArgumentParser, names: Iterable[str], *, config: bool = True) -> None:
+    if config:
+        purpose = "TOML file with any of the options as keys, and the [data] and [denoise] tables"
+        command.add_argument("--config", type=Path, metavar="FILE", help=purpose)
+    for heading, options in STUDY_OPTIONS.items():
+        group = command.add_argument_group(heading)
+        for name, (placeholder, purpose) in options.items():
+            if name in names:
+                group.add_argument(f"--{name}", metavar=placeholder, help=purpose)
+
+
+def _add_labels(command: ArgumentParser, purpose: str) -> None:
+    command.add_argument("--participant-label", nargs="+", metavar="ID", default=(), help=purpose)

@@ -1,0 +1,26 @@
+"""Wide tables of numbers, one row for each participant, written without holding them in memory."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from boldfold.arrays import Array
+from boldfold.formats.atomic import atomic_path
+from boldfold.formats.tables import _escape
+
+
+def write_matrix(
+    path: Path, header: Sequence[str], labels: Iterable[str], rows: Iterable[Array]
+) -> None:
+    """Write each label and its row of numbers as TSV, to six significant digits.
+
+    A missing value is ``NA``, which both R and pandas read as such without being told.
+    """
+    numbers = "\t%.6g" * (len(header) - 1) + "\n"
+    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        text = csv.writer(file, dialect="excel-tab", lineterminator="")
+        text.writerow(map(_escape, header))
+        file.write("\n")
+        for label, row in zip(labels, rows, strict=True):
+            text.writerow([_escape(label)])
+            file.write((numbers % tuple(row.tolist())).replace("nan", "NA"))

@@ -1,0 +1,61 @@
+"""A researcher's own scikit-learn estimator as a supervised step."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from boldfold.arrays import Array, Tree
+from boldfold.evaluation import inner_folds
+from boldfold.models.harmonise import Harmoniser
+from boldfold.models.linear import HeadFit
+from boldfold.models.people import People
+
+N_INNER_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class CustomHead:
+    """Fits clones of ``estimator`` on harmonised features. Its state cannot be saved."""
+
+    estimator: Any
+    is_binary: bool
+    standardise: bool
+    seed: int
+
+    def fit(self, features: Array, outcomes: Array, people: People) -> HeadFit:
+        """Fit the single column of ``outcomes``, and again in inner folds for calibration."""
+        from sklearn.base import clone
+
+        harmoniser = Harmoniser.fit(features, people, standardise=self.standardise)
+        features = harmoniser.transform(features, people)
+        outcome = outcomes[:, 0].astype(int if self.is_binary else float)
+        inner = np.zeros(outcomes.shape)
+        for fold in inner_folds(
+            sites=people.sites,
+            families=people.families,
+            labels=outcome if self.is_binary else None,
+            n_folds=N_INNER_FOLDS,
+            seed=self.seed,
+        ):
+            if np.ptp(outcome[fold.train]):
+                fitted = clone(self.estimator).fit(features[fold.train], outcome[fold.train])
+                inner[fold.test] = _raw_scores(fitted, features[fold.test])
+        fitted = clone(self.estimator).fit(features, outcome)
+        return HeadFit({"harmoniser": vars(harmoniser), "estimator": fitted}, inner)
+
+    def score(self, state: Tree, features: Array, people: People) -> Array:
+        """Return ``(n_people, 1)`` raw scores."""
+        features = Harmoniser(**state["harmoniser"]).transform(features, people)
+        return _raw_scores(state["estimator"], features)
+
+
+def _raw_scores(estimator: Any, features: Array) -> Array:
+    if hasattr(estimator, "decision_function"):
+        scores = estimator.decision_function(features)
+    elif hasattr(estimator, "predict_proba"):
+        scores = logit(np.clip(estimator.predict_proba(features)[:, 1], 1e-3, 1 - 1e-3))
+    else:
+        scores = estimator.predict(features)
+    return np.reshape(scores, (-1, 1)).astype(float)

@@ -1,0 +1,82 @@
+"""Fit one model to one training set, and score other people with it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boldfold.arrays import Array, Tree
+from boldfold.models.catalogue import Features, Head, Model
+from boldfold.models.convolution import CnnHead
+from boldfold.models.people import People
+
+
+@dataclass(frozen=True)
+class Member:
+    """One fit among those that a model averages.
+
+    ``train`` and ``held`` are row numbers within the model's training set. ``features`` returns
+    the output of ``represent`` for those rows and the test set.
+    """
+
+    train: Array
+    held: Array
+    features: Callable[[], Tree]
+
+
+def represent(features: Features, train: Sequence[Any], *others: Sequence[Any]) -> Tree:
+    """Learn features from ``train``; ``rows`` holds them for it and for each of the ``others``."""
+    if hasattr(features, "fit_transform"):
+        state, own = features.fit_transform(train)
+    else:
+        state = features.fit(train)
+        own = features.transform(state, train)
+    rows = [features.transform(state, each) if len(each) else own[:0] for each in others]
+    return {"state": state, "rows": [own, *rows]}
+
+
+def fit_model(
+    head: Head, members: Sequence[Member], outcomes: Array, train: People, test: People
+) -> Tree:
+    """Fit the members, the first on the whole training set and any others on inner folds.
+
+    Parameters
+    ----------
+    outcomes : (n_train, n_columns)
+        Of the training participants alone. Those with NaN help to learn the features only.
+
+    Returns
+    -------
+    Tree
+        ``inner`` and ``test`` hold the out-of-fold raw scores of both sets, and ``details`` those
+        of the first member. With no test set, ``members`` holds the states that ``score`` takes.
+    """
+    inner, scores, states, details = np.zeros(outcomes.shape), [], [], {}
+    for member in members:
+        represented = member.features()
+        own, held, tested = represented["rows"]
+        is_known = ~np.isnan(outcomes[member.train, 0])
+        rows = member.train[is_known]
+        fit = head.fit(own if is_known.all() else own[is_known], outcomes[rows], train.take(rows))
+        if len(member.held):
+            inner[member.held] = head.score(fit.state, held, train.take(member.held))
+        else:
+            inner[rows], details = fit.inner, dict(fit.details)
+        if not len(tested):
+            states.append({"features": represented["state"], "head": fit.state})
+            continue
+        scores.append(head.score(fit.state, tested, test))
+        if isinstance(head, CnnHead):
+            details["attribution"] = head.attribution(fit.state, tested, test)
+    result = {"test": np.mean(scores, axis=0)} if scores else {"members": states}
+    return {"inner": inner, "details": details, **result}
+
+
+def score(model: Model, members: Sequence[Tree], inputs: Sequence[Any], people: People) -> Array:
+    """Return the ``(n_people, 1)`` raw scores of a model that ``fit_model`` has fitted."""
+    scores = [
+        model.head.score(each["head"], model.features.transform(each["features"], inputs), people)
+        for each in members
+    ]
+    return np.mean(scores, axis=0)

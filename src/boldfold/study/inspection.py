@@ -1,0 +1,99 @@
+"""Say what a study would do, from tables and file names alone."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from boldfold.cohort import Cohort, load_cohort
+from boldfold.runtime.limits import available_cores
+from boldfold.study.recipe import choose_models
+from boldfold.study.settings import Settings
+from boldfold.study.startup import selection_of
+
+_MAX_LISTED = 8
+
+# CPU seconds for one participant, rounded from the benchmarks of a 2021 server core.
+_READ_SECONDS = {"t1w": 60.0, "bold": 3.0, "series": 0.02, "map": 0.1}
+_FIT_SECONDS = {
+    "connectivity": 0.003,
+    "spectrum": 0.0005,
+    "networks": 0.015,
+    "voxels": 0.003,
+    "cnn": 0.2,
+}
+_CORTEX_FACTOR = 15
+_CACHE_BYTES = {"t1w": 200e6, "bold": 20e6, "series": 0.3e6, "map": 0.05e6}
+
+
+def inspect_data(data: Path, settings: Settings) -> str:
+    """Return what was found, who is left out and why, and what a run will roughly cost."""
+    cohort = load_cohort(data, selection_of(settings))
+    return "\n".join([*_found(cohort), *_left_out(cohort), *_plan(cohort, settings)])
+
+
+def _found(cohort: Cohort) -> Iterator[str]:
+    people, selection = cohort.people, cohort.selection
+    included = people[people["status"] == "included"]
+    files = Counter(
+        kind for scans in cohort.scans.values() for scan in scans for kind in scan.files
+    )
+    yield f"Layout: {cohort.layout}"
+    yield f"Participants: {len(people)} found, {len(included)} included"
+    yield f"Files: {', '.join(f'{n} {kind}' for kind, n in files.items()) or 'none'}"
+    if selection.target:
+        cases = ", ".join(selection.case)
+        yield f"Target: {selection.target} (control: {selection.control}; case: {cases})"
+    if selection.score:
+        yield f"Score: {selection.score}, known for {included['score'].count()}"
+    yield f"Covariates: {', '.join(cohort.covariates) or 'none'}"
+    yield ""
+    for site, rows in included.groupby("site"):
+        counts = rows["label"].value_counts()
+        groups = f" ({counts.get(1, 0)} cases, {counts.get(0, 0)} controls)" if len(counts) else ""
+        n_held = (rows["split"] == "test").sum()
+        yield f"  {site}: {len(rows)}{groups}" + (f", {n_held} held out" if n_held else "")
+    for note in cohort.notes:
+        yield f"Note: {note}"
+
+
+def _left_out(cohort: Cohort) -> Iterator[str]:
+    people = cohort.people[cohort.people["reason"] != ""]
+    for status, heading in [("excluded", "Left out"), ("included", "Included without some runs")]:
+        chosen = people[people["status"] == status]
+        if len(chosen):
+            yield f"\n{heading}: {len(chosen)}"
+        for reason, ids in sorted(
+            chosen.groupby("reason").groups.items(), key=lambda g: -len(g[1])
+        ):
+            more = f" and {len(ids) - _MAX_LISTED} more" if len(ids) > _MAX_LISTED else ""
+            yield f"  {reason}: {', '.join(ids[:_MAX_LISTED])}{more}"
+
+
+def _plan(cohort: Cohort, settings: Settings) -> Iterator[str]:
+    if not cohort.scans:
+        return
+    models = choose_models(cohort, settings)
+    paths = {(k, p) for scans in cohort.scans.values() for s in scans for k, p in s.files.items()}
+    kinds = Counter(
+        k if k in _READ_SECONDS else "map" for k, _ in paths if k not in ("mask", "confounds")
+    )
+    people = cohort.people[cohort.people["status"] == "included"]
+    scheme = settings.cv or ("holdout" if (people["split"] == "test").any() else "kfold")
+    n_folds = {"kfold": settings.folds * settings.repeats, "site": people["site"].nunique()}
+    n_fits = n_folds.get(scheme, 1) + 1
+    per_fit = sum(
+        _FIT_SECONDS[name] * (_CORTEX_FACTOR if name == "networks" and kinds["bold"] else 1)
+        for name in models
+    )
+    seconds = (
+        sum(_READ_SECONDS[kind] * n for kind, n in kinds.items()) + n_fits * len(people) * per_fit
+    )
+    cores = settings.jobs or available_cores()
+    gigabytes = sum(_CACHE_BYTES[kind] * n for kind, n in kinds.items()) / 1e9
+    yield f"\nModels: {', '.join(models) or 'baselines only'}; {n_fits} fits of each ({scheme})"
+    yield (
+        f"Rough cost: {max(1, round(seconds / cores / 60))} min on {cores} cores, and "
+        f"{max(gigabytes, 0.1):.1f} GB of disk"
+        + (", besides the preset" if settings.preset else "")
+    )
+    yield "Scans are opened only by `boldfold run`, which may leave out more for motion or damage."

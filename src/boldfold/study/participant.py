@@ -1,0 +1,179 @@
+"""One participant's own stage: all their scans to the inputs of every model.
+
+Nothing here sees another participant, so the result serves every fold and every study.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from boldfold.arrays import Array, Tree
+from boldfold.cohort import Scan
+from boldfold.errors import InputError
+from boldfold.models.connectivity import covariance
+from boldfold.models.spectrum import regional_spectrum
+from boldfold.networks import prepare
+from boldfold.runtime import fingerprint
+from boldfold.spaces import (
+    FUNCTIONAL_CROP,
+    MNI_1P5MM,
+    MNI_3MM,
+    MNI_6MM,
+    STRUCTURAL_CROP,
+    brain_mask,
+    pool,
+    region_sampler,
+)
+from boldfold.study.bold import read_map
+from boldfold.study.columns import MIN_COVERAGE, Columns
+from boldfold.study.denoise import MotionError
+from boldfold.study.dense import read_atlas
+from boldfold.study.recipe import FUNCTIONAL_MAPS, Recipe
+from boldfold.study.runs import Run, Sheet, read_run
+
+
+def derive_participant(scans: Sequence[Scan], recipe: Recipe) -> Tree:
+    """Return the inputs that ``recipe`` asks for, as far as the files allow.
+
+    A bad file costs its own run only: the message goes into ``problems``. ``digests`` holds a
+    fingerprint of each input that could be made, and ``sheets`` describes their columns.
+    """
+    runs, problems, too_much_fd = [], [], []
+    for scan in scans:
+        try:
+            runs.append(read_run(scan, recipe))
+        except InputError as error:
+            problems.append(str(error))
+            too_much_fd += [error.mean_fd] if isinstance(error, MotionError) else []
+    runs = _matching_runs(runs, problems)
+    result: Tree = {"sheets": {}}
+    if regional := [run for run in runs if "regions" in run.sheets]:
+        result |= _region_inputs(regional)
+        result["sheets"]["regions"] = _describe([run.sheets["regions"] for run in regional])
+    if sheets := _network_sheets(runs):
+        result["sheets"]["series"] = _describe(sheets)
+        if "series" in recipe.inputs:
+            result["series"] = prepare([sheet.values for sheet in sheets])
+        if "paper_series" in recipe.inputs:
+            result["paper_series"] = sheets[0].values.astype(np.float32)
+    if maps := _collect_maps(scans, runs, recipe, problems):
+        result |= _map_inputs(maps, recipe)
+
+    timed = [run for run in runs if run.n_frames]
+    moved = [run.mean_fd for run in timed or runs if run.mean_fd is not None] or too_much_fd
+    times = [run.tr_seconds for run in timed if run.tr_seconds]
+    return result | {
+        "digests": {name: fingerprint(result[name]) for name in recipe.inputs & set(result)},
+        "problems": problems,
+        "moved_too_much": bool(too_much_fd),
+        "notes": sorted({note for run in runs for note in run.notes}),
+        "n_runs": len(timed),
+        "n_frames": sum(run.n_frames for run in timed),
+        "tr_seconds": float(np.median(times)) if times else None,
+        "mean_fd": float(np.mean(moved)) if moved else None,
+    }
+
+
+def _matching_runs(runs: list[Run], problems: list[str]) -> list[Run]:
+    """Give all runs the same columns, and drop those that cannot have them or cover far less."""
+    dropped = set()
+    for kind in ("regions", "vertices"):
+        having = {number: run for number, run in enumerate(runs) if kind in run.sheets}
+        if len(having) < 2:
+            continue
+        columns = Columns.common([run.sheets[kind].columns for run in having.values()])
+        covered = {}
+        for number, run in having.items():
+            try:
+                run.sheets[kind] = run.sheets[kind].aligned(columns)
+                covered[number] = int(np.isfinite(run.sheets[kind].values[0]).sum())
+            except InputError as error:
+                problems.append(str(error))
+                dropped.add(number)
+        for number, count in covered.items():
+            if count < MIN_COVERAGE * max(covered.values()) and number not in dropped:
+                problems.append(
+                    f"{runs[number].sheets[kind].source} has data in {count} {kind}, where "
+                    f"another run has {max(covered.values())}"
+                )
+                dropped.add(number)
+    return [run for number, run in enumerate(runs) if number not in dropped]
+
+
+def _describe(sheets: Sequence[Sheet]) -> Tree:
+    return {
+        "columns": vars(sheets[0].columns),
+        "source": sheets[0].source,
+        "present": np.all([np.isfinite(sheet.values[0]) for sheet in sheets], axis=0),
+    }
+
+
+def _network_sheets(runs: Sequence[Run]) -> list[Sheet]:
+    """Networks are found on the finest series that there are."""
+    vertices = [run.sheets["vertices"] for run in runs if "vertices" in run.sheets]
+    return vertices or [run.sheets["regions"] for run in runs if "regions" in run.sheets]
+
+
+def _region_inputs(runs: Sequence[Run]) -> Tree:
+    sheets = [run.sheets["regions"] for run in runs]
+    spectra = [
+        regional_spectrum(s.values if s.unfiltered is None else s.unfiltered, run.tr_seconds)
+        for s, run in zip(sheets, runs, strict=True)
+    ]
+    standard = np.vstack([(s.values - s.values.mean(0)) / s.values.std(0) for s in sheets])
+    return {
+        "covariance": covariance([sheet.values for sheet in sheets]),
+        "correlation": (standard.T @ standard / len(standard)).astype(np.float32),
+        "spectrum": _mean(spectra, [run.n_frames for run in runs]),
+    }
+
+
+def _collect_maps(
+    scans: Sequence[Scan], runs: Sequence[Run], recipe: Recipe, problems: list[str]
+) -> dict[str, Array]:
+    """Each map on its standard grid, averaged over runs and sessions."""
+    maps = {}
+    for name in recipe.maps:
+        found = [run.maps[name] for run in runs if name in run.maps]
+        paths: dict[Path, None] = {scan.files[name]: None for scan in scans if name in scan.files}
+        for path in paths:
+            try:
+                found.append(read_map(path, name))
+            except InputError as error:
+                problems.append(str(error))
+        if found:
+            maps[name] = _mean(found, [1] * len(found))
+    return maps
+
+
+def _map_inputs(maps: dict[str, Array], recipe: Recipe) -> Tree:
+    from boldfold.cnn.pooling import pool_functional, pool_structural
+
+    result: Tree = {"maps": {}, "paper_maps": {}, "regional_means": {}}
+    for name, volume in maps.items():
+        is_functional = name in FUNCTIONAL_MAPS
+        if "paper_maps" in recipe.inputs:
+            result["paper_maps"][name] = (
+                pool_functional(volume[FUNCTIONAL_CROP])
+                if is_functional
+                else pool_structural(volume[STRUCTURAL_CROP])
+            )
+        volume = volume if is_functional else pool(volume, MNI_1P5MM, MNI_3MM)
+        covered = np.isfinite(volume)
+        sampler = region_sampler(read_atlas(recipe.atlas), MNI_3MM, covered)
+        result["regional_means"][name] = sampler(volume[covered][None])[0]
+        values = pool(volume, MNI_3MM, MNI_6MM)[brain_mask(MNI_6MM)]
+        if is_functional and np.isfinite(values).any():
+            # The level and spread of a functional map follow the TR and the length of the run.
+            values = (values - np.nanmean(values)) / (np.nanstd(values) or 1)
+        result["maps"][name] = values.astype(np.float32)
+    return result
+
+
+def _mean(arrays: Sequence[Array], weights: Sequence[float]) -> Array:
+    """The weighted mean of the finite values; NaN where there are none."""
+    if len(arrays) == 1:
+        return arrays[0]
+    masked = np.ma.average(np.ma.masked_invalid(arrays), axis=0, weights=weights)
+    return masked.filled(np.nan).astype(np.float32)

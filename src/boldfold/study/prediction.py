@@ -1,0 +1,185 @@
+"""Score new participants with a saved model and, where they have labels, validate it."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from boldfold.cohort import load_cohort
+from boldfold.errors import InputError
+from boldfold.formats.tables import write_table
+from boldfold.models.catalogue import MODELS
+from boldfold.models.fitting import score
+from boldfold.models.protocol import Fusion
+from boldfold.runtime import output_folder
+from boldfold.runtime.runner import Progress
+from boldfold.study.dataset import Dataset, assemble
+from boldfold.study.plan import DEFAULT_RANK, model_options, with_baselines
+from boldfold.study.recipe import participant_tasks, scan_digests
+from boldfold.study.result import StudyResult
+from boldfold.study.results.participants import write_participants
+from boldfold.study.results.performance import PREDICTION_FILES, write_performance
+from boldfold.study.results.provenance import write_provenance
+from boldfold.study.saved import SavedModel, profile
+from boldfold.study.settings import MACHINE_SETTINGS, Settings
+from boldfold.study.startup import in_mni_space, no_one_left, open_runner, selection_of
+
+_OWN_SETTINGS = {"participants", "target", "control", "case", "score", "where", "tr", "data"}
+_TRUTH = {"group": "label", "score": "score"}
+_MIN_VALIDATED = 4
+_log = logging.getLogger("boldfold")
+
+
+def predict(
+    out: str | PathLike[str],
+    data: str | PathLike[str],
+    new: str | PathLike[str],
+    *,
+    config: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> StudyResult:
+    """Score the participants of ``data`` with the study in ``out``, into the folder ``new``.
+
+    Scans are cleaned and sampled as the study's were. Where labels or scores are known, metrics
+    and a report are written too, without anyone whose scan was in the training set.
+
+    Parameters
+    ----------
+    **settings
+        Where the new participants' tables differ from the study's: ``participants``, ``target``,
+        ``control``, ``case``, ``score``, ``where`` and ``tr``. Also ``jobs``, ``memory``,
+        ``device``, ``cache`` and ``scheduler``.
+    """
+    saved, folder = SavedModel.load(Path(out).absolute()), Path(new).absolute()
+    own = _settings_for(saved, Settings.load(None if config is None else Path(config), **settings))
+    selection = replace(selection_of(own), require_outcome=False, score_scale=saved.score_scale)
+    cohort = load_cohort(Path(data), selection)
+    if not cohort.scans:
+        raise InputError(no_one_left(cohort.people))
+    facts = {"data": str(Path(data).absolute()), "preprocessed": cohort.is_raw, "simulated": False}
+    with (
+        output_folder(folder, kind="prediction") as output,
+        open_runner(own, folder, progress) as runner,
+    ):
+        cohort = in_mni_space(cohort, folder, runner)
+        tasks = participant_tasks(cohort, saved.recipe, runner.cache)
+        entries = dict(zip(tasks, runner.run(tasks.values(), label="Reading scans"), strict=True))
+        dataset = assemble(cohort, saved.recipe, entries, saved.ground)
+        dataset = with_baselines(dataset, saved.settings["covariates"])
+        digests = scan_digests(cohort, runner.cache)
+        trained_on = set(saved.training["scans"])
+        is_new = np.array([trained_on.isdisjoint(digests[person]) for person in dataset.ids])
+        dataset = replace(dataset, notes=(*dataset.notes, *_notes(saved, dataset, is_new)))
+        with output.publish() as staging:
+            write_participants(dataset, staging)
+            write_table(pd.DataFrame(_shifts(saved, dataset)), staging / "tables/shift.tsv")
+            (staging / "study.toml").write_text(own.as_toml(), encoding="utf-8")
+            counts = {"n_trained": saved.training["n"], "n_in_training": int((~is_new).sum())}
+            write_provenance(dataset, digests, staging, kind="validation", **counts, **facts)
+            _write_predictions(saved, dataset, own, is_new, staging)
+    return StudyResult(folder)
+
+
+def _settings_for(saved: SavedModel, given: Settings) -> Settings:
+    """The study's settings, but for what describes the new participants and this machine."""
+    study = Settings(**{k: v for k, v in saved.settings.items() if k not in ("tr", "preset")})
+    names = given.model_fields_set & (_OWN_SETTINGS | MACHINE_SETTINGS | {"device"})
+    changes = {"device": "auto"} | {name: getattr(given, name) for name in names}
+    if names & {"target", "control"}:
+        changes.setdefault("case", ())
+    return study.model_copy(update=changes)
+
+
+def _write_predictions(
+    saved: SavedModel, dataset: Dataset, settings: Settings, is_new: Any, folder: Path
+) -> None:
+    labelled = {}
+    for outcome in saved.outcomes:
+        table = _apply(saved, outcome, dataset, settings)
+        n_models = len(table) // len(dataset.ids)
+        table["in_training"] = np.tile(~is_new, n_models)
+        table["truth"] = np.tile(dataset.table[_TRUTH[outcome]], n_models)
+        known = table[table["truth"].notna() & ~table["in_training"]]
+        if outcome == "group":
+            table["truth"] = table["truth"].astype("Int64")
+        write_table(table, folder / PREDICTION_FILES[outcome])
+        if known["truth"].nunique() > 1 and len(known) >= _MIN_VALIDATED * n_models:
+            labelled[outcome] = known.assign(repeat=0, fold=0)
+    if labelled:
+        from boldfold.report import write_report
+
+        write_performance(labelled, dataset, folder, holdout=True)
+        write_report(folder)
+
+
+def _apply(saved: SavedModel, outcome: str, dataset: Dataset, settings: Settings) -> pd.DataFrame:
+    fitted, people, is_binary = saved.outcomes[outcome], dataset.people, outcome == "group"
+    rank = settings.rank or DEFAULT_RANK
+    options = model_options(dataset, rank=rank, seed=settings.seed, device=settings.device)
+    scores = {}
+    with threadpool_limits(1):  # small matrices, for which threads only get in the way
+        for name, members in fitted["members"].items():
+            model = MODELS[name](options, is_binary)
+            scores[name] = score(model, members, dataset.inputs[model.input], people)
+    predicted = Fusion.restore(fitted["fusion"]).predict(scores, people.sites)
+    tables = [
+        pd.DataFrame(
+            {
+                "participant_id": dataset.ids,
+                "model": name,
+                "probability" if is_binary else "predicted": predicted[name][:, 0],
+                "site_seen": np.isin(people.sites, saved.training["sites"]),
+            }
+        )
+        for name in fitted["reported"]
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _notes(saved: SavedModel, dataset: Dataset, is_new: Any) -> list[str]:
+    notes = []
+    if not is_new.all():
+        notes.append(
+            f"The scans of {(~is_new).sum()} of {len(is_new)} participants were in the training "
+            "set. They are scored, and left out of every metric."
+        )
+    used = [
+        name
+        for name in [*saved.settings["covariates"], *saved.settings["adjust"]]
+        if name != "site"
+    ]
+    if absent := [name for name, values in dataset.phenotypes(used).items() if values.isna().all()]:
+        notes.append(f"No one has {', '.join(absent)}; the training mean stands in for it.")
+    for note in notes:
+        _log.info(note)
+    return notes
+
+
+def _shifts(saved: SavedModel, dataset: Dataset) -> Iterator[dict[str, Any]]:
+    """How the new participants differ from the training cohort."""
+    old, new = saved.training, profile(dataset)
+    yield {
+        "quantity": "site",
+        "training": ", ".join(old["sites"]),
+        "new": ", ".join(new["sites"]),
+        "differs": not set(new["sites"]) <= set(old["sites"]),
+    }
+    for name, (low, high) in new["ranges"].items():
+        known = old["ranges"].get(name)
+        yield {
+            "quantity": name,
+            "training": _span(*known) if known else "unknown",
+            "new": _span(low, high),
+            "differs": bool(known) and (low < known[0] or high > known[1]),
+        }
+
+
+def _span(low: float, high: float) -> str:
+    return f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}"

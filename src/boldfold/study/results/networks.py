@@ -1,0 +1,128 @@
+"""``networks/``: the networks of the whole cohort, their stability, and what they go with."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from boldfold import evaluation, networks
+from boldfold.arrays import Array, Tree
+from boldfold.errors import InputError
+from boldfold.formats.images import write_image
+from boldfold.formats.surfaces import write_gifti
+from boldfold.formats.tables import write_table
+from boldfold.networks.naming import name_networks
+from boldfold.spaces.locations import Locations
+from boldfold.study.folds import NOBODY, features_task
+from boldfold.study.plan import Study
+from boldfold.study.results.features import describe
+from boldfold.study.results.performance import nuisance_table
+
+README = """\
+UNSAFE TO CROSS-VALIDATE. These networks, and so every participant's loadings, were fitted on the
+whole cohort. They are for description. The predictions of the study do not use them: each fold
+learns networks of its own.
+"""
+_RANK_SHARES = (0.25, 0.5, 0.75)
+_SIDE_ENTITIES = {"left": "_hemi-L", "right": "_hemi-R"}
+
+
+def write_networks(study: Study, folder: Path) -> None:
+    """Describe the default decomposition of everyone."""
+    rank, people = study.options.rank, study.dataset.people
+    splits = networks.split_halves(people.families, sites=people.sites, seed=study.settings.seed)
+    lower_ranks = sorted({round(rank * share) for share in _RANK_SHARES} - {0, rank})
+    jobs = [(rank, np.arange(len(people.sites)))]
+    jobs += [(rank, half) for split in splits for half in split]
+    jobs += [(lower, half) for lower in lower_ranks for half in splits[0]]
+    model = study.outcomes[0].models["networks"]
+    tasks = [
+        features_task(
+            study, replace(model, features=replace(model.features, rank=r)), rows, NOBODY, NOBODY
+        )
+        for r, rows in jobs
+    ]
+    whole, *halves = [e.load() for e in study.runner.run(tasks, label="Testing stability")]
+    fit = whole["state"]["decomposition"]
+    fits = [half["state"]["decomposition"] for half in halves]
+    pairs = list(zip(fits[::2], fits[1::2], strict=True))
+    maps = [(a["spatial"], b["spatial"]) for a, b in pairs]
+    stability = networks.network_stability(fit["spatial"], maps[: len(splits)])
+    points = [
+        asdict(networks.rank_point([maps[i]], [each["explained_variance"] for each in pairs[i]]))
+        for i in [*range(len(splits), len(pairs)), 0]
+    ]
+    write_table(pd.DataFrame(points), folder / "rank_curve.tsv")
+    describe_networks(study, fit, whole["rows"][0], folder, stability=stability)
+
+
+def describe_networks(
+    study: Study, fit: Tree, loadings: Array, folder: Path, *, stability: Array | None = None
+) -> None:
+    """Write the maps, names and time courses of a decomposition, and the tests of its loadings."""
+    locations = study.dataset.locations("series")
+    named = name_networks(fit["spatial"], locations)
+    ids = [f"N{number + 1:02d}" for number in range(len(named))]
+    summary = pd.DataFrame(
+        {
+            "network": ids,
+            "name": [each.name for each in named],
+            "match": [each.match for each in named],
+            "weight": fit["weights"],
+        }
+    )
+    if stability is not None:
+        summary = summary.assign(stability=stability, is_stable=stability >= networks.STABLE)
+    write_table(summary, folder / "summary.tsv")
+    whole = {name: fit[name] for name in ("explained_variance", "converged")}
+    write_table(pd.DataFrame([{"rank": len(ids), **whole}]), folder / "fit.tsv")
+    (folder / "README.txt").write_text(README)
+
+    signs = np.array([each.sign for each in named])
+    write_table(pd.DataFrame(fit["temporal"] * signs, columns=ids), folder / "time_courses.tsv")
+    _write_maps(fit["spatial"] * signs, ids, locations, folder)
+    table = pd.DataFrame(loadings, index=study.dataset.table.index, columns=ids)
+    write_table(table.reset_index(), folder / "loadings.tsv")
+    _write_tests(study, table, folder)
+
+
+def _write_maps(spatial: Array, ids: list[str], locations: Locations, folder: Path) -> None:
+    """As in the paper, each map has zero mean and unit norm where there are data."""
+    spatial = np.where(spatial.any(axis=1, keepdims=True), spatial, np.nan)
+    spatial = spatial - np.nanmean(spatial, axis=0)
+    spatial /= np.maximum(np.sqrt(np.nansum(spatial**2, axis=0)), 1e-12)
+    table = describe(locations, "region")
+    table[ids] = spatial.round(6)
+    write_table(table, folder / "maps.tsv")
+    if (image := locations.volume(np.nan_to_num(spatial))) is not None:
+        write_image(image, folder / "maps.nii.gz")
+    for side, values in locations.hemispheres(spatial).items():
+        write_gifti(values, side, folder / f"maps{_SIDE_ENTITIES.get(side, '')}.func.gii")
+
+
+def _write_tests(study: Study, loadings: pd.DataFrame, folder: Path) -> None:
+    dataset, settings = study.dataset, study.settings
+    groups = {"sites": dataset.people.sites, "families": dataset.people.families}
+    if study.labels is not None:
+        basics = [name for name in (dataset.cohort.age_column, dataset.cohort.sex_column) if name]
+        nuisance = nuisance_table(dataset, [*basics, *settings.adjust])
+        comparison = evaluation.group_comparison(loadings, study.labels, nuisance, **groups)
+        if len(comparison):
+            terms = ", ".join(["site", *nuisance.columns])
+            write_table(comparison.assign(adjusted_for=terms), folder / "group_comparison.tsv")
+            write_table(evaluation.radar_values(comparison), folder / "radar.tsv")
+    if settings.score and settings.permutations:
+        try:
+            regression = evaluation.score_regression(
+                loadings,
+                dataset.table["score"].to_numpy(),
+                n_permutations=settings.permutations,
+                seed=settings.seed,
+                **groups,
+            )
+        except InputError as error:  # too few have the score; that must not cost the whole study
+            (folder / "score_regression.txt").write_text(f"{error}\n", encoding="utf-8")
+            return
+        write_table(regression.summary, folder / "score_regression.tsv")
+        write_table(regression.participants, folder / "score_participants.tsv")

@@ -1,0 +1,74 @@
+"""How well each model predicts, whether out of fold or in a new cohort."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from boldfold import evaluation
+from boldfold.formats.tables import write_table
+from boldfold.study.dataset import Dataset
+from boldfold.study.folds import Evaluation
+
+PREDICTION_FILES = {"group": "predictions.tsv", "score": "scores.tsv"}
+_FUSIONS = ["covariates", "imaging", "combined"]
+
+
+def write_performance(
+    tables: Mapping[str, pd.DataFrame], dataset: Dataset, folder: Path, *, holdout: bool
+) -> None:
+    """Write ``metrics.tsv`` and its companions, from a table of predictions for each outcome."""
+    people, cohort = dataset.table, dataset.cohort
+    basics = [name for name in (cohort.sex_column, cohort.age_column) if name]
+    subgroups = dataset.phenotypes([*basics, "mean_fd"]).dropna(axis="columns", how="all")
+    nuisance = nuisance_table(dataset, [*cohort.covariates, *cohort.selection.adjust])
+    parts: dict[str, list[pd.DataFrame]] = {}
+
+    def add(name: str, frame: pd.DataFrame) -> None:
+        parts.setdefault(name, []).append(frame)
+
+    for outcome, table in tables.items():
+        is_binary = outcome == "group"
+        measure = evaluation.classification_metrics if is_binary else evaluation.regression_metrics
+        add("metrics", measure(table, people, holdout=holdout))
+        add("tables/differences", evaluation.paired_differences(table, people, holdout=holdout))
+        leading = table[table["model"].isin(_FUSIONS)]
+        if len(leading) and subgroups.shape[1]:
+            add(
+                "tables/subgroups", evaluation.subgroup_metrics(leading, people, subgroups, holdout)
+            )
+        imaging = table[table["model"] == "imaging"]
+        if len(imaging) and nuisance.shape[1]:
+            adjusted = evaluation.adjusted_association(imaging, nuisance, people, holdout=holdout)
+            terms = ", ".join(nuisance.columns)
+            add("tables/adjusted", adjusted.assign(outcome=outcome, adjusted_for=terms))
+        if is_binary:
+            add("tables/roc", evaluation.roc_curves(table, people))
+            add("tables/confusion", evaluation.confusion(table))
+            add("tables/calibration", evaluation.calibration_curve(table))
+    for name, frames in parts.items():
+        if frames := [frame for frame in frames if len(frame)]:
+            write_table(pd.concat(frames, ignore_index=True), folder / f"{name}.tsv")
+
+
+def nuisance_table(dataset: Dataset, names: Sequence[str]) -> pd.DataFrame:
+    """The named phenotypes and motion, as far as they are known, without site or the score."""
+    unwanted = ("site", dataset.cohort.selection.score)
+    table = dataset.phenotypes([name for name in [*names, "mean_fd"] if name not in unwanted])
+    return table.dropna(axis="columns", how="all")
+
+
+def write_permutation(result: Evaluation, folder: Path) -> None:
+    """Write the permutation test of the headline, and the statistics of the shuffles."""
+    if not len(result.permuted):
+        return
+    observed, shuffled = result.permuted[0], result.permuted[1:]
+    test = {
+        "models": ", ".join(result.permuted_models),
+        "metric": "auc" if result.outcome.is_binary else "r",
+        "value": observed,
+        "n_permutations": len(shuffled),
+        "p": evaluation.permutation_p(result.permuted),
+    }
+    write_table(pd.DataFrame([test]), folder / "tables/permutation.tsv")
+    write_table(pd.DataFrame({"value": shuffled}), folder / "tables/permutation_null.tsv")

@@ -1,0 +1,132 @@
+"""The whole study, from a folder of scans to a folder of results."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from boldfold import __version__
+from boldfold.cohort import Cohort, load_cohort
+from boldfold.errors import InputError
+from boldfold.runtime import fingerprint, output_folder
+from boldfold.runtime.runner import Progress
+from boldfold.study.recipe import (
+    AUTOMATIC_MODELS,
+    IMAGING_INPUTS,
+    choose_models,
+    make_recipe,
+    participant_tasks,
+    scan_digests,
+)
+from boldfold.study.result import StudyResult
+from boldfold.study.settings import Settings
+from boldfold.study.startup import in_mni_space, no_one_left, open_runner, selection_of
+
+
+def run_study(
+    data: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    config: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> StudyResult:
+    """Run a study as ``boldfold run`` does. Calling it again resumes, and redoes what changed.
+
+    Parameters
+    ----------
+    data
+        A folder in a known layout, or a manifest.
+    out
+        The folder for the results. It must be new, empty, or that of an earlier study.
+    config
+        A TOML file of settings, which those given here override.
+    progress
+        Called with a stage's label, the steps done and the number of steps.
+    **settings
+        The options of ``boldfold run`` without their dashes, and ``denoise`` as a dictionary.
+        ``models`` may also be a dictionary, to evaluate your own scikit-learn estimators:
+        ``{"mine": ("connectivity", estimator)}`` runs ``connectivity``, and ``estimator`` on the
+        same features and folds. An entry such as ``"networks": None`` adds a built-in model.
+
+    Raises
+    ------
+    InputError
+        If a file or a setting is wrong. Earlier results in ``out`` stay as they were.
+    """
+    custom = {}
+    if isinstance(settings.get("models"), Mapping):
+        settings["models"], custom = _split_models(settings["models"])
+    loaded = Settings.load(None if config is None else Path(config), **settings)
+    return conduct(Path(data), Path(out), loaded, progress=progress, custom=custom)
+
+
+def conduct(
+    data: Path,
+    out: Path,
+    settings: Settings,
+    *,
+    progress: Progress | None = None,
+    custom: Mapping[str, tuple[str, Any]] | None = None,
+    is_simulated: bool = False,
+) -> StudyResult:
+    """Run a study from checked settings. If nothing has changed, no model is even imported."""
+    out, custom = out.absolute(), custom or {}
+    cohort = find_cohort(data, settings)
+    models = choose_models(cohort, settings)
+    facts = {"data": str(data.absolute()), "preprocessed": cohort.is_raw, "simulated": is_simulated}
+    with output_folder(out) as folder, open_runner(settings, out, progress) as runner:
+        recipe = make_recipe(cohort, settings, models)
+        cohort = in_mni_space(cohort, out, runner)
+        tasks = participant_tasks(cohort, recipe, runner.cache)
+        tables = [cohort.people.to_csv(), cohort.phenotypes.to_csv(), cohort.notes]
+        keys = [task.key for task in tasks.values()]
+        key = fingerprint(__version__, settings.portable(), tables, keys, facts)
+        if custom or not folder.is_current(key):
+            from boldfold.study.analysis import analyse
+            from boldfold.study.dataset import assemble
+            from boldfold.study.plan import plan_study
+
+            entries = runner.run(tasks.values(), label="Reading scans")
+            dataset = assemble(cohort, recipe, dict(zip(tasks, entries, strict=True)))
+            study = plan_study(settings, dataset, runner, models, custom)
+            with folder.publish(None if custom else key) as staging:
+                analyse(study, staging, scan_digests(cohort, runner.cache), facts)
+    return StudyResult(out)
+
+
+def prepare_participants(
+    data: Path, out: Path, settings: Settings, labels: Sequence[str], progress: Progress | None
+) -> int:
+    """Put some participants' own stages in the cache, as the whole study will ask for them.
+
+    Many of these may work on one ``out`` at once. Returns the number of participants.
+    """
+    cohort = find_cohort(data, settings)
+    recipe = make_recipe(cohort, settings, choose_models(cohort, settings))
+    chosen = load_cohort(data, selection_of(settings, labels))
+    with open_runner(settings, out.absolute(), progress) as runner:
+        chosen = in_mni_space(chosen, out.absolute(), runner)
+        tasks = participant_tasks(chosen, recipe, runner.cache)
+        return len(runner.run(tasks.values(), label="Reading scans"))
+
+
+def find_cohort(data: Path, settings: Settings) -> Cohort:
+    """Load the cohort of a study, refusing one that includes nobody."""
+    cohort = load_cohort(data, selection_of(settings))
+    if not cohort.scans:
+        raise InputError(no_one_left(cohort.people))
+    return cohort
+
+
+def _split_models(models: Mapping[str, Any]) -> tuple[list[str], dict[str, tuple[str, Any]]]:
+    built_in = [name for name, entry in models.items() if entry is None]
+    custom = {name: entry for name, entry in models.items() if entry is not None}
+    for name, entry in custom.items():
+        if name in IMAGING_INPUTS or name in AUTOMATIC_MODELS:
+            raise InputError(f"{name} is a built-in model. Give your own another name.")
+        if not (isinstance(entry, Sequence) and len(entry) == 2 and hasattr(entry[1], "fit")):
+            raise InputError(
+                f"models[{name!r}] must be a pair such as ('connectivity', LogisticRegression())."
+            )
+    return [*built_in, *(features for features, _ in custom.values())], custom

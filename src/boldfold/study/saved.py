@@ -1,0 +1,122 @@
+"""The saved model: the fits on everyone, and all that new participants must be held to."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from boldfold.arrays import Tree
+from boldfold.errors import InputError
+from boldfold.formats.bundle import read_bundle, write_bundle
+from boldfold.runtime.journal import content_digest
+from boldfold.study.dataset import Dataset, Ground
+from boldfold.study.denoise import Denoise
+from boldfold.study.folds import Evaluation
+from boldfold.study.plan import Study
+from boldfold.study.recipe import IMAGING_INPUTS, Recipe, with_sidecar
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A study's ``model/`` folder, opened.
+
+    Attributes
+    ----------
+    settings
+        The study's resolved settings, without any path.
+    outcomes
+        By outcome: the ``members`` of each model, their ``fusion``, and the ``reported`` models.
+    training
+        What the training cohort was like, as ``profile`` describes it, and the digests of its
+        ``scans``, by which they are recognised.
+    """
+
+    settings: Tree
+    score_scale: str | None
+    recipe: Recipe
+    ground: Ground
+    outcomes: Tree
+    training: Tree
+
+    @classmethod
+    def load(cls, out: Path) -> "SavedModel":
+        """Open the model in a study's results folder, or a copy of its ``model/`` folder."""
+        folder = out / "model" if (out / "model").is_dir() else out
+        tree = read_bundle(folder)
+        for name, digest in tree["atlas_files"].items():
+            path = folder / Path(name).name
+            if not path.is_file() or content_digest(path) != digest:
+                raise InputError(
+                    f"{path} is missing or damaged. Copy the whole model folder again."
+                )
+        atlas = next((folder / n for n in tree["atlas_files"] if not n.endswith(".tsv")), None)
+        ground = Ground.restore(tree["ground"])
+        denoise = Denoise(**tree["settings"]["denoise"])
+        recipe = Recipe(frozenset(tree["inputs"]), ground.map_names, denoise, atlas)
+        return cls(
+            tree["settings"],
+            tree["score_scale"],
+            recipe,
+            ground,
+            tree["outcomes"],
+            tree["training"],
+        )
+
+
+def save_model(
+    study: Study, results: Sequence[Evaluation], digests: Mapping[str, list[str]], folder: Path
+) -> None:
+    """Write the bundle, with a copy of the atlas. It holds no ID and no path."""
+    dataset = study.dataset
+    folder.mkdir()
+    atlas_files = {}
+    for path in with_sidecar(dataset.recipe.atlas, ".tsv"):
+        if path.is_file():
+            shutil.copyfile(path, folder / path.name)
+            atlas_files[path.name] = content_digest(path)
+    outcomes = {
+        result.outcome.name: {
+            "members": {name: entry.load()["members"] for name, entry in result.final.items()},
+            "fusion": result.fusion,
+            "reported": [
+                name
+                for name in result.outcome.reported(dataset.people.sites)
+                if name in result.fusion["calibrations"]
+            ],
+        }
+        for result in results
+    }
+    settings = study.settings.portable()
+    scans = {digest for person in dataset.ids for digest in digests[person]}
+    tree = {
+        "settings": {
+            k: v for k, v in settings.items() if k not in ("participants", "atlas", "data", "where")
+        },
+        "score_scale": dataset.cohort.selection.score_scale,
+        "inputs": sorted(dataset.recipe.inputs & set(IMAGING_INPUTS.values())),
+        "atlas_files": atlas_files,
+        "ground": dataset.ground.export(),
+        "outcomes": outcomes,
+        "training": profile(dataset) | {"scans": sorted(scans)},
+    }
+    write_bundle(folder, tree)
+
+
+def profile(dataset: Dataset) -> Tree:
+    """The cohort's sites, and its range of each quantity that may shift a model's scores."""
+    columns = {
+        "TR (s)": dataset.table["tr_seconds"],
+        "frames": dataset.table["n_frames"].where(dataset.table["n_frames"] > 0),
+        "mean FD (mm)": dataset.table["mean_fd"],
+    }
+    if age := dataset.cohort.age_column:
+        columns["age"] = dataset.phenotypes([age])[age]
+    return {
+        "n": len(dataset.ids),
+        "sites": sorted(set(dataset.people.sites.tolist())),
+        "ranges": {
+            name: [float(values.min()), float(values.max())]
+            for name, values in columns.items()
+            if values.notna().any()
+        },
+    }

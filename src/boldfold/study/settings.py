@@ -1,0 +1,141 @@
+"""Every setting of a study: checked once, from Python, the command line or ``study.toml``."""
+
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import tomli_w
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+)
+
+from boldfold.cohort.description import DataDescription
+from boldfold.errors import InputError
+from boldfold.study.denoise import LI2020, ZOU2017, Denoise
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _as_names(value: Any) -> Any:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return [value] if isinstance(value, int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(_as_names)]
+File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+MACHINE_SETTINGS = {"jobs", "memory", "cache", "scheduler"}
+"""These say where the work is done, and cannot change a result."""
+
+_PRESETS: dict[str, dict[str, Any]] = {
+    "li2020": {"models": "networks", "folds": 10, "repeats": 1, "rank": 20, "denoise": LI2020},
+    "zou2017": {"models": "voxels,cnn", "cv": "holdout", "repeats": 50, "denoise": ZOU2017},
+}
+
+
+class Settings(BaseModel):
+    """The options of ``boldfold run``; ``None`` leaves the choice to the data."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    participants: File | None = None
+    target: Text | None = None
+    control: Text | None = None
+    case: Names = ()
+    score: Text | None = None
+    covariates: Names | None = None
+    adjust: Names = ()
+    where: str | None = None
+
+    models: Names | None = None
+    preset: Literal["li2020", "zou2017"] | None = None
+    cv: Literal["kfold", "site", "holdout"] | None = None
+    folds: int = Field(default=5, ge=2)
+    repeats: int = Field(default=3, ge=1)
+    rank: int | None = Field(default=None, ge=1)
+    permutations: int = Field(default=199, ge=0, le=100_000)
+    tr: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    atlas: File | None = None
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+    jobs: int | None = Field(default=None, ge=1)
+    memory: Text | None = None
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    cache: File | None = None
+    scheduler: str | None = None
+
+    data: DataDescription | None = None
+    denoise: Denoise = Denoise()
+
+    @classmethod
+    def load(cls, config: Path | str | None = None, /, **given: Any) -> Self:
+        """Combine the preset, then the ``config`` file, then what is ``given``; later ones win."""
+        given = {name: value for name, value in given.items() if value is not None}
+        values = _merge(_read_config(Path(config)) if config else {}, given)
+        try:
+            return cls(**_merge(_PRESETS.get(str(values.get("preset")), {}), values))
+        except ValidationError as error:
+            source = f"The settings (options and {config})" if config else "The settings"
+            problems = "\n".join(f"  {_explain(each)}" for each in error.errors())
+            raise InputError(f"{source} are not valid:\n{problems}") from None
+
+    def as_toml(self) -> str:
+        """Return a file for ``--config`` that gives the same results on any machine."""
+        return tomli_w.dumps(self.portable())
+
+    def portable(self) -> dict[str, Any]:
+        """Return the settings that bear on results, as plain values."""
+        values = self.model_dump(exclude=MACHINE_SETTINGS, exclude_none=True)
+        return {name: str(v) if isinstance(v, Path) else v for name, v in values.items()}
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check --config.") from None
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Save it as UTF-8, put text in straight quotes, "
+            'and write paths with forward slashes, as in participants = "tables/people.csv".'
+        ) from None
+    for name in ("participants", "atlas", "cache"):
+        if isinstance(values.get(name), str):
+            values[name] = path.parent / Path(values[name]).expanduser()
+    return values
+
+
+def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay ``over`` on ``base``; a partial ``denoise`` table changes only the keys that it has."""
+    merged = {**base, **over}
+    if isinstance(base.get("denoise"), dict | Denoise) and isinstance(over.get("denoise"), dict):
+        merged["denoise"] = {**dict(base["denoise"]), **over["denoise"]}
+    return merged
+
+
+def _explain(error: Any) -> str:
+    place = ".".join(str(part) for part in error["loc"])
+    if error["type"] != "extra_forbidden":
+        return f"{place} = {error['input']!r}: {error['msg']}."
+    tables: dict[str, Any] = {"data": DataDescription, "denoise": Denoise}
+    known = tables.get(error["loc"][0], Settings).model_fields
+    if error["loc"][-1] in Settings.model_fields:
+        return f"{place} belongs at the top of the file, above the first [table]."
+    return f"{place} is not a setting. {suggest(str(error['loc'][-1]), list(known))}"
+
+
+def suggest(name: str, known: list[str]) -> str:
+    """Return a sentence that offers the nearest known name, or else all of them."""
+    nearest = get_close_matches(name.lower(), known, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(known)}."

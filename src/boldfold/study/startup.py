@@ -1,0 +1,65 @@
+"""What every command that works through a cohort sets up first: the cohort and the workers."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from boldfold.cohort import Cohort, Selection
+from boldfold.runtime import Cache, Runner, interrupt_on_sigterm, parse_memory, resource_errors
+from boldfold.runtime.runner import Progress
+from boldfold.study.settings import Settings
+
+
+def selection_of(settings: Settings, participant_labels: Sequence[str] = ()) -> Selection:
+    """Return the part of the settings that says who takes part."""
+    return Selection(
+        participants=settings.participants,
+        target=settings.target,
+        control=settings.control,
+        case=settings.case,
+        score=settings.score,
+        covariates=settings.covariates,
+        adjust=settings.adjust,
+        where=settings.where,
+        tr_seconds=settings.tr,
+        description=settings.data,
+        participant_labels=tuple(participant_labels),
+    )
+
+
+@contextmanager
+def open_runner(settings: Settings, out: Path, progress: Progress | None) -> Iterator[Runner]:
+    """Yield the workers, with a full disk and a scheduler's SIGTERM turned into clear errors."""
+    root = settings.cache or out / "cache"
+    with (
+        interrupt_on_sigterm(),
+        resource_errors(out),
+        Runner(
+            Cache(root),
+            jobs=settings.jobs,
+            memory_bytes=parse_memory(settings.memory) if settings.memory else None,
+            scheduler=settings.scheduler,
+            progress=progress,
+        ) as runner,
+    ):
+        yield runner
+
+
+def in_mni_space(cohort: Cohort, out: Path, runner: Runner) -> Cohort:
+    """Preprocess a raw cohort into ``out/derivatives``; return any other as it is."""
+    if not cohort.is_raw:
+        return cohort
+    from boldfold.study.raw import derived_cohort, preprocess_cohort
+
+    preprocess_cohort(cohort, out / "derivatives", runner)
+    return derived_cohort(cohort, out / "derivatives")
+
+
+def no_one_left(people: pd.DataFrame) -> str:
+    """Explain an empty cohort by its commonest reasons."""
+    reasons = Counter(people["reason"]).most_common(5)
+    lines = "".join(f"\n  {n} of {len(people)}: {reason}" for reason, n in reasons)
+    return f"No participant can be included.{lines}"
