@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from boldfold.arrays import Array, Tree
 from boldfold.cnn.recipes import RECIPES, Recipe
+from boldfold.cnn.scaling import Scaler
 from boldfold.cnn.training import Loss, Member, Trainer, logistic_loss, squared_loss
 from boldfold.devices import resolve_device
 from boldfold.errors import InputError
@@ -67,10 +68,8 @@ class _Ensemble(BaseEstimator):
         """
         parts = [trainer.gradients(self.weights_, rows) for trainer, rows in self._portions(X)]
         maps = tuple(
-            np.concatenate(branch) * (self.calibration_[0] * spread / scale).astype(np.float32)
-            for branch, spread, scale in zip(
-                zip(*parts, strict=True), self.spreads_, self.scales_, strict=True
-            )
+            scaler.per_deviation(np.concatenate(branch)) * float(self.calibration_[0])
+            for scaler, branch in zip(self.scalers_, zip(*parts, strict=True), strict=True)
         )
         return maps if isinstance(X, tuple) else maps[0]
 
@@ -78,6 +77,7 @@ class _Ensemble(BaseEstimator):
         """Return the settings and all that was learned, as arrays and JSON values."""
         check_is_fitted(self)
         learned = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        learned["scalers_"] = [vars(scaler) for scaler in self.scalers_]
         return {"settings": {**self.get_params(), "device": "auto"}, "learned": learned}
 
     @classmethod
@@ -85,6 +85,7 @@ class _Ensemble(BaseEstimator):
         """Rebuild an exported estimator, on whichever device is at hand."""
         estimator = cls(**tree["settings"])
         vars(estimator).update(tree["learned"])
+        estimator.scalers_ = [Scaler(**each) for each in tree["learned"]["scalers_"]]
         return estimator
 
     def _recipe(self) -> Recipe:
@@ -100,13 +101,7 @@ class _Ensemble(BaseEstimator):
         recipe, branches = self._recipe(), _branches(X)
         check_consistent_length(*branches, targets, groups)
         members = _members(targets, groups, recipe.n_members, self.seed)
-        self.spreads_ = [maps.std(axis=0) for maps in branches]
-        if recipe.standardise:
-            self.centres_ = [maps.mean(axis=0) for maps in branches]
-            self.scales_ = [_scale(spread) for spread in self.spreads_]
-        else:
-            self.centres_ = [np.zeros_like(spread) for spread in self.spreads_]
-            self.scales_ = [np.ones_like(spread) for spread in self.spreads_]
+        self.scalers_ = [recipe.scaler(maps) for maps in branches]
         trainer = self._trainer(branches)
         fits = trainer.train(members, targets, loss)
         self.weights_ = [fit.weights for fit in fits]
@@ -120,17 +115,14 @@ class _Ensemble(BaseEstimator):
         self.calibration_ = _calibrate(self.inner_scores_, targets, loss)
 
     def _trainer(self, branches: list[Array]) -> Trainer:
-        scaled = [
-            (maps - centre) / scale
-            for maps, centre, scale in zip(branches, self.centres_, self.scales_, strict=True)
-        ]
+        scaled = [each.transform(maps) for each, maps in zip(self.scalers_, branches, strict=True)]
         return Trainer(self._recipe(), scaled, resolve_device(self.device))
 
     def _portions(self, X: Any) -> Iterator[tuple[Trainer, Array]]:
         """New participants on the device, a hundred at a time."""
         check_is_fitted(self)
         branches = _branches(X)
-        found, known = [m.shape[1:] for m in branches], [c.shape for c in self.centres_]
+        found, known = [m.shape[1:] for m in branches], [s.centre.shape for s in self.scalers_]
         if found != known:
             raise InputError(
                 f"The network was trained on maps shaped {known}, as (n_maps, x, y, z) for each "
@@ -222,13 +214,13 @@ class CNNClassifier(ClassifierMixin, _Ensemble):
 class CNNRegressor(RegressorMixin, _Ensemble):
     """Predict a number from maps. Parameters, input and attributes are as in ``CNNClassifier``.
 
-    Raw scores and losses are in standard deviations of the training targets, about their mean.
+    The losses in ``history_`` are half the mean squared error, over the targets' variance.
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn from targets ``y``. Rows with equal ``groups`` stay in the same inner fold."""
         y = _targets(y, dtype=np.float64)
-        unit = y.std() or 1.0
+        unit = (y.std() or 1.0) / 2
         targets = (y - y.mean()) / unit
         self._fit(X, targets, groups, squared_loss)
         self.calibration_ = self.calibration_ * unit + [0, y.mean()]
@@ -257,14 +249,6 @@ def _targets(y: Any, dtype: type | None) -> Array:
     return check_array(column_or_1d(y, warn=True), dtype=dtype, ensure_2d=False, input_name="y")
 
 
-def _scale(spread: Array) -> Array:
-    """Each voxel's deviation, raised so that the nearly constant ones are not blown up."""
-    variance = np.square(spread)
-    n_varying = np.count_nonzero(variance, axis=(1, 2, 3), keepdims=True)
-    typical = variance.sum(axis=(1, 2, 3), keepdims=True) / np.maximum(n_varying, 1)
-    return np.sqrt(np.where(n_varying, 0.75 * variance + 0.25 * typical, 1)).astype(np.float32)
-
-
 def _members(targets: Array, groups: Any, n_members: int, seed: int) -> list[Member]:
     """Deal whole groups to the inner folds, in order of size and then of mean target."""
     _, group = np.unique(np.arange(len(targets)) if groups is None else groups, return_inverse=True)
@@ -291,7 +275,7 @@ def _calibrate(scores: Array, targets: Array, loss: Loss) -> Array:
 
     def objective(values: Array) -> tuple[float, Array]:
         line = torch.tensor(values, requires_grad=True)
-        value = loss(design @ line, truth, reduction="sum") + _SLOPE_PRECISION * line[0] ** 2 / 2
+        value = loss(design @ line, truth).sum() + _SLOPE_PRECISION * line[0] ** 2 / 2
         return value.item(), torch.autograd.grad(value, line)[0].numpy()
 
     bounds = [(_LEAST_SLOPE, None), (None, None)]

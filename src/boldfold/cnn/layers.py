@@ -19,11 +19,20 @@ Generators: TypeAlias = Sequence[torch.Generator]
 
 
 class Convolution(nn.Module):
-    """An unpadded 3D convolution of stride 1, without bias, on channels-last maps."""
+    """A 3D convolution without bias, on channels-last maps."""
 
-    def __init__(self, generators: Generators, n_in: int, n_out: int, width: int) -> None:
+    def __init__(
+        self,
+        generators: Generators,
+        n_in: int,
+        n_out: int,
+        width: int,
+        *,
+        stride: int = 1,
+        padding: int = 0,
+    ) -> None:
         super().__init__()
-        self.n_members = len(generators)
+        self.n_members, self.stride, self.padding = len(generators), stride, padding
         weight = _xavier(generators, (n_out, n_in, width, width, width))
         # The weight's layout selects the kernel. For one input channel, oneDNN's channels-last
         # weight gradient is several times faster than the one it uses by default.
@@ -31,7 +40,9 @@ class Convolution(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         """``(batch, n_members * n_in, x, y, z)`` to ``(batch, n_members * n_out, ...)``."""
-        return functional.conv3d(maps, self.weight, groups=self.n_members)
+        return functional.conv3d(
+            maps, self.weight, stride=self.stride, padding=self.padding, groups=self.n_members
+        )
 
 
 class Dense(nn.Module):
@@ -82,28 +93,49 @@ class BatchNorm(nn.Module):
 
 
 class Dropout(nn.Module):
-    """Dropout whose masks come from the members' generators."""
+    """Dropout of one half, with masks drawn from the members' generators."""
 
-    def __init__(self, generators: Generators, rate: float) -> None:
+    def __init__(self, generators: Generators) -> None:
         super().__init__()
-        self.generators, self.rate = generators, rate
+        self.generators = generators
 
     def forward(self, features: Tensor) -> Tensor:
         """``(batch, n_members, n_features)`` to the same."""
         if not self.training:
             return features
-        draws = _uniform(self.generators, (len(features), features.shape[2])).transpose(0, 1)
-        return features * draws.ge_(self.rate).div_(1 - self.rate).to(features.dtype)
+        draws = _uniform(self.generators, (len(features), features.shape[2]), 1).transpose(0, 1)
+        return features * draws.ge_(0).mul_(2).to(features.dtype)
 
 
-def _uniform(generators: Generators, shape: tuple[int, ...]) -> Tensor:
+class Noise(nn.Module):
+    """Adds uniform noise in training, drawn from the members' generators."""
+
+    def __init__(self, generators: Generators, deviation: float) -> None:
+        super().__init__()
+        self.generators, self.limit = generators, deviation * math.sqrt(3)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        """Channels-last ``(batch, n_members * n_channels, x, y, z)`` to the same."""
+        if not self.training:
+            return maps
+        shape = (len(maps), *maps.shape[2:], maps.shape[1] // len(self.generators))
+        draws = _uniform(self.generators, shape, self.limit)
+        return side_by_side(draws).add_(maps)
+
+
+def side_by_side(maps: Tensor) -> Tensor:
+    """``(n_members, batch, x, y, z, n_channels)`` to a stack's channels-last input."""
+    return maps.movedim(0, -2).flatten(-2).movedim(-1, 1)
+
+
+def _uniform(generators: Generators, shape: tuple[int, ...], limit: float) -> Tensor:
     draws = torch.empty(len(generators), *shape, device=generators[0].device)
     for draw, generator in zip(draws, generators, strict=True):
-        draw.uniform_(generator=generator)
+        draw.uniform_(-limit, limit, generator=generator)
     return draws
 
 
 def _xavier(generators: Generators, shape: tuple[int, ...]) -> Tensor:
     """Glorot and Bengio's uniform weights, ``(n_members * shape[0], *shape[1:])``."""
     limit = math.sqrt(6 / ((shape[0] + shape[1]) * math.prod(shape[2:])))
-    return _uniform(generators, shape).flatten(0, 1).mul_(2 * limit).sub_(limit)
+    return _uniform(generators, shape, limit).flatten(0, 1)

@@ -45,7 +45,7 @@ class PaperBranch(nn.Module):
             for n_in in (32, 64, 64)
         )
         self.f5 = nn.Sequential(
-            Dropout(generators, 0.5),
+            Dropout(generators),
             Dense(generators, n_features, 512),
             nn.Flatten(),
             BatchNorm(generators, 512),
@@ -66,7 +66,7 @@ class PaperNetwork(nn.Module):
         super().__init__()
         self.branches = nn.ModuleList(PaperBranch(generators, shape) for shape in shapes)
         self.f6 = nn.Sequential(
-            Dropout(generators, 0.5),
+            Dropout(generators),
             Dense(generators, 512 * len(shapes), 2),
             nn.Flatten(),
             Bias(generators, 2),

@@ -7,8 +7,10 @@ from functools import partial
 
 import torch
 
+from boldfold.arrays import Array
 from boldfold.cnn.compact import CompactNetwork
 from boldfold.cnn.paper import PaperNetwork
+from boldfold.cnn.scaling import Scaler
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,8 @@ class Recipe:
         The factor on the learning rate, given the epoch (from 0) and the number of epochs.
     n_members
         Networks in one fit. Each leaves out one of as many inner folds.
-    standardise
-        Whether each voxel is centred and scaled over the training participants.
+    scaler
+        Learns how to scale one branch's maps from those of the training participants.
     allow_bfloat16
         Whether the network is large enough to gain from it, on a processor that has it.
     """
@@ -35,19 +37,21 @@ class Recipe:
     n_epochs: int
     batch_size: int
     n_members: int
-    standardise: bool
+    scaler: Callable[[Array], Scaler]
     allow_bfloat16: bool
 
 
 RECIPES = {
     "default": Recipe(
         network=CompactNetwork,
-        optimiser=partial(torch.optim.AdamW, lr=1e-2, weight_decay=0.05, fused=True),
+        # An epsilon above the read-out's gradients keeps their sizes. With the usual one, every
+        # voxel would take steps of the same size, whether it holds an effect or only noise.
+        optimiser=partial(torch.optim.AdamW, lr=3e-3, eps=3e-2, weight_decay=0.05, fused=True),
         schedule=lambda epoch, n_epochs: (1 + math.cos(math.pi * epoch / n_epochs)) / 2,
-        n_epochs=12,
+        n_epochs=8,
         batch_size=16,
         n_members=3,
-        standardise=True,
+        scaler=Scaler.fit,
         allow_bfloat16=False,
     ),
     # The paper gives no momentum and mentions no weight decay.
@@ -58,7 +62,7 @@ RECIPES = {
         n_epochs=100,
         batch_size=20,
         n_members=4,
-        standardise=False,
+        scaler=Scaler.identity,
         allow_bfloat16=True,
     ),
 }

@@ -12,14 +12,23 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from boldfold.arrays import Array
+from boldfold.cnn.layers import side_by_side
 from boldfold.cnn.recipes import Recipe
 
-Loss: TypeAlias = Callable[..., Tensor]
-logistic_loss: Loss = functional.binary_cross_entropy_with_logits
-squared_loss: Loss = functional.mse_loss
+Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
 # An upper estimate for the paper's two branches: activations of a batch, weights and momentum.
 MEMBER_BYTES = 500_000_000
+
+
+def logistic_loss(scores: Tensor, labels: Tensor) -> Tensor:
+    """The cross-entropy of each label, 0 or 1, given its log odds."""
+    return functional.binary_cross_entropy_with_logits(scores, labels, reduction="none")
+
+
+def squared_loss(scores: Tensor, targets: Tensor) -> Tensor:
+    """Near zero this is ``logistic_loss`` for targets of -2 and 2, so the same steps suit both."""
+    return (scores - targets).square() / 8
 
 
 @dataclass(frozen=True)
@@ -142,7 +151,7 @@ class Trainer:
     ) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             scores = network(self._batch(rows))
-        losses = loss(scores.float(), targets[rows], reduction="none").mean(dim=0)
+        losses = loss(scores.float(), targets[rows]).mean(dim=0)
         optimiser.zero_grad()
         losses.sum().backward()
         optimiser.step()
@@ -156,7 +165,7 @@ class Trainer:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             scores = self._scores(network, rows)
         is_first_pass = torch.arange(len(rows), device=self.device)[:, None] < counts
-        losses = loss(scores.float(), targets[rows], reduction="none")
+        losses = loss(scores.float(), targets[rows])
         return (losses * is_first_pass).sum(dim=0) / counts
 
     @torch.no_grad()
@@ -174,10 +183,11 @@ class Trainer:
 
     def _batch(self, rows: Tensor) -> list[Tensor]:
         """For ``rows`` ``(batch, n_members)``, each branch's channels-last input."""
-        chosen = [
-            maps.index_select(0, rows.flatten()).unflatten(0, rows.shape) for maps in self.inputs
+        by_member = rows.T.flatten()
+        return [
+            side_by_side(maps.index_select(0, by_member).unflatten(0, rows.T.shape))
+            for maps in self.inputs
         ]
-        return [maps.movedim(1, -2).flatten(-2).movedim(-1, 1) for maps in chosen]
 
 
 def restore_network(
