@@ -1,6 +1,5 @@
 """Series on the cortical surface: GIFTI, MGZ, CIFTI and the MAT files of BFP."""
 
-import gzip
 import re
 import zlib
 from collections.abc import Iterator
@@ -12,16 +11,21 @@ from xml.parsers.expat import ExpatError
 
 import nibabel as nib
 import numpy as np
+from isal import igzip, isal_zlib
 from nibabel.cifti2 import BrainModelAxis, Cifti2HeaderError, ParcelsAxis, SeriesAxis
 from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
 from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
 from boldfold.formats.atomic import atomic_path
-from boldfold.formats.images import TR_RANGE_SECONDS, open_image, read_frames
+from boldfold.formats.images import TR_RANGE_SECONDS
+from boldfold.formats.text import check_file
 
 UNKNOWN_SIDE = "cortex"
+MAX_SURFACE_BYTES = 8_000_000_000
 
 _GIFTI_SIDES = {"left": "CortexLeft", "right": "CortexRight"}
 _CIFTI_SIDES = {"left": "CIFTI_STRUCTURE_CORTEX_LEFT", "right": "CIFTI_STRUCTURE_CORTEX_RIGHT"}
@@ -31,9 +35,10 @@ _NAMED_SIDES = {
 }
 _BFP_ROWS, _BFP_HEMISPHERE = 96_854, 32_492
 # The parsers let whatever went wrong inside them escape.
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, AssertionError),
-    *(zlib.error, ExpatError, ImageFileError, HeaderDataError, Cifti2HeaderError),
+    *(zlib.error, isal_zlib.error, ExpatError, ImageFileError, HeaderDataError),
+    *(Cifti2HeaderError, MGHError, WrapStructError),
 )
 
 
@@ -82,6 +87,7 @@ def read_surface(path: Path) -> SurfaceSeries | ParcelSeries:
     readers = [read for suffix, read in _READERS.items() if path.name.lower().endswith(suffix)]
     if not readers:
         raise InputError(f"{path} is not a surface series. Give one of: {', '.join(_READERS)}.")
+    check_file(path, max_bytes=MAX_SURFACE_BYTES)
     with _naming_damage(path):
         return readers[0](path)
 
@@ -97,9 +103,13 @@ def write_gifti(values: Array, side: str, path: Path) -> None:
         temporary.write_bytes(image.to_bytes())
 
 
-def _read_gifti(path: Path) -> SurfaceSeries:
+def _unpacked(path: Path) -> bytes:
     content = path.read_bytes()
-    image = nib.GiftiImage.from_bytes(gzip.decompress(content) if path.suffix == ".gz" else content)
+    return igzip.decompress(content) if path.suffix.lower() in {".gz", ".mgz"} else content
+
+
+def _read_gifti(path: Path) -> SurfaceSeries:
+    image = nib.GiftiImage.from_bytes(_unpacked(path))
     if image.get_arrays_from_intent("pointset") or image.get_arrays_from_intent("label"):
         raise InputError(f"{path} holds a mesh or labels. Give a series, such as a .func.gii file.")
     frames = np.vstack([array.data.T for array in image.darrays])
@@ -109,10 +119,11 @@ def _read_gifti(path: Path) -> SurfaceSeries:
 
 
 def _read_mgh(path: Path) -> SurfaceSeries:
-    image = open_image(path, ndim=4)
+    image = nib.MGHImage.from_bytes(_unpacked(path))
     if image.shape[1] != 1:
         raise InputError(f"{path} is a volume, not a surface series. List it under `bold`.")
-    frames = np.array([frame.flatten(order="F") for frame in read_frames(image)], dtype=np.float32)
+    # FreeSurfer may fold a long list of vertices over the first and third axes.
+    frames = np.asarray(image.dataobj).T.reshape(-1, int(image.shape[0]) * int(image.shape[2]))
     return _one_file(path, frames, set(), _stated_seconds(float(image.header["tr"]) / 1000))
 
 
@@ -197,8 +208,8 @@ def _naming_damage(path: Path) -> Iterator[None]:
         raise
     except _DAMAGE as error:
         raise InputError(
-            f"{path} is absent, truncated or not the kind of file that its name says ({error}). "
-            "Copy or download it again; in a DataLad dataset, run `datalad get`."
+            f"{path} is truncated, damaged or not the kind of file that its name says ({error}). "
+            "Copy or download it again."
         ) from error
 
 

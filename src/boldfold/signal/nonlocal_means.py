@@ -15,6 +15,7 @@ import numpy as np
 from boldfold.arrays import Array
 from boldfold.devices import resolve_device
 from boldfold.errors import InputError
+from boldfold.signal.cleaning import is_varying
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -59,7 +60,7 @@ def gpdf(series: Array, *, alpha: float = 1e-3, device: str = "auto") -> Array:
             f"GPDF got an array of shape {series.shape}. Give (n_frames, n_locations), with at "
             f"least {MIN_FRAMES} frames."
         )
-    usable = np.isfinite(series).all(axis=0) & (series != series[0]).any(axis=0)
+    usable = is_varying(series, np.ones(len(series), dtype=bool))
     if usable.sum() < 2:
         raise InputError("GPDF needs at least two locations that vary. Check the run's mask.")
     rows = series.T[usable]

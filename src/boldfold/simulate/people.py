@@ -34,7 +34,7 @@ class Spot:
     size: float
 
 
-SPOTS = (Spot("falff", (-42.0, 18.0, 30.0), 2.0), Spot("gm", (48.0, -54.0, 18.0), -2.0))
+SPOTS = (Spot("falff", (-48.0, -18.0, 6.0), 2.0), Spot("gm", (48.0, -54.0, 18.0), -2.0))
 
 
 @dataclass(frozen=True)

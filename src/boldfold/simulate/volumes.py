@@ -78,7 +78,7 @@ def each_map(people: People, name: str, grid: Grid) -> Iterator[Array]:
     """Yield one float32 (x, y, z) map of each participant, 0 outside the brain."""
     if name not in MAP_NAMES:
         raise InputError(f"No map is named {name!r}. Choose from {', '.join(MAP_NAMES)}.")
-    average = np.tensordot(np.float32(_TISSUE_VALUES[name]), tissue_shares(grid), axes=1)
+    average = np.tensordot(np.array(_TISSUE_VALUES[name], np.float32), tissue_shares(grid), axes=1)
     mirrored = Grid(grid.shape, np.diag([-1, 1, 1, 1]) @ grid.affine)
     for row, traits in enumerate(map_traits(people, name, grid)):
         noise = people.random(f"{name} noise", row).standard_normal(grid.shape, dtype=np.float32)

@@ -1,7 +1,7 @@
 """Voxel grids in world space, and moving volumes between them."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import nibabel
@@ -218,39 +218,35 @@ def _nearest(volume: Array, source: Grid, target: Grid, fill: float) -> Array:
 def _weighted_mean(
     volume: Array, mapping: Array, shape: tuple[int, ...], *, widen: bool, min_share: float
 ) -> Array:
-    finite = np.isfinite(volume)
-    if finite.all():
-        total = _weighted_sum(volume, mapping, shape, widen)
-        share = _weighted_sum(np.ones(volume.shape[-3:], volume.dtype), mapping, shape, widen)
-    else:
-        total = _weighted_sum(np.where(finite, volume, 0), mapping, shape, widen)
-        share = _weighted_sum(finite.astype(volume.dtype), mapping, shape, widen)
-    return total / np.where(share >= min_share, share, np.nan)
-
-
-def _weighted_sum(volume: Array, mapping: Array, shape: tuple[int, ...], widen: bool) -> Array:
-    """Resample the last three axes, with zeros outside the volume."""
+    """Resample the last three axes from their finite values; ``widen`` averages, not samples."""
     along = np.abs(mapping[:3, :3]).argmax(axis=0)
     steps = mapping[along, range(3)]
     skew = np.abs(mapping[:3, :3]).sum() - np.abs(steps).sum()
+    kernels = []
     if skew * max(shape) > _TOLERANCE_VOXELS:
-        return _interpolate_oblique(volume, mapping, shape)
-    volume = np.moveaxis(volume, tuple(along - 3), (-3, -2, -1))
-    x, y, z = (
-        overlap(
-            (step * np.arange(size) + start)[:, None] - np.arange(n_source),
-            max(abs(step), 1) if widen else 1,
-        ).astype(volume.dtype)
-        for step, start, size, n_source in zip(
-            steps, mapping[along, 3], shape, volume.shape[-3:], strict=True
-        )
-    )
+        resample = partial(_interpolate_oblique, mapping=mapping, shape=shape)
+    else:
+        volume = np.moveaxis(volume, tuple(along - 3), (-3, -2, -1))
+        for axis, step in enumerate(steps):
+            centres = step * np.arange(shape[axis]) + mapping[along[axis], 3]
+            offsets = centres[:, None] - np.arange(volume.shape[axis - 3])
+            kernels.append(overlap(offsets, max(abs(step), 1) if widen else 1).astype(volume.dtype))
+        resample = partial(_contract, kernels=kernels)
+    finite = np.isfinite(volume)
+    if kernels and finite.all():
+        total = resample(volume)
+        x, y, z = (kernel.sum(axis=1) for kernel in kernels)
+        share = np.multiply(np.outer(x, y)[..., None], z, out=np.empty_like(total))
+    else:
+        total, share = resample(np.where(finite, volume, 0)), resample(finite.astype(volume.dtype))
+    share[share < min_share] = np.nan
+    return np.divide(total, share, out=total)
+
+
+def _contract(volume: Array, kernels: list[Array]) -> Array:
     if abs(volume.strides[-3]) < abs(volume.strides[-1]):  # NIfTI's order: spare a transposition
-        return _contract(volume.swapaxes(-3, -1), z, y, x).swapaxes(-3, -1)
-    return _contract(volume, x, y, z)
-
-
-def _contract(volume: Array, x: Array, y: Array, z: Array) -> Array:
+        return _contract(volume.swapaxes(-3, -1), kernels[::-1]).swapaxes(-3, -1)
+    x, y, z = kernels
     *batch, n_x, n_y, n_z = volume.shape
     volume = (x @ volume.reshape(*batch, n_x, n_y * n_z)).reshape(*batch, len(x), n_y, n_z)
     return (y @ volume) @ z.T

@@ -10,6 +10,7 @@ from boldfold.arrays import Array, Tree
 from boldfold.errors import InputError
 from boldfold.formats.images import read_image
 from boldfold.formats.surfaces import UNKNOWN_SIDE, ParcelSeries, SurfaceSeries, read_surface
+from boldfold.signal.cleaning import is_varying
 from boldfold.spaces import Atlas, Locations, load_atlas, vertex_locations
 from boldfold.spaces.locations import Parcels
 from boldfold.spaces.meshes import identify_mesh
@@ -35,7 +36,7 @@ def read_dense(path: Path, right: Path | None = None) -> Tree:
     values, locations = _parcels(run) if isinstance(run, ParcelSeries) else _reduced(run, path)
     if len(values) < 2:
         raise InputError(f"{path} holds a single map. Give a series of frames.")
-    usable = np.isfinite(values).all(axis=0) & (values != values[0]).any(axis=0)
+    usable = is_varying(values, np.ones(len(values), dtype=bool))
     if not usable.any():
         raise InputError(f"{path} has no location with a varying, finite series. Make it again.")
     values[:, ~usable] = np.nan
