@@ -13,7 +13,7 @@ _MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 
 
 def count_unsteady_frames(frames: Array) -> int:
-    """How many frames at the start of ``(x, y, z, n_frames)`` are brighter than the steady state."""
+    """How many leading frames of ``(x, y, z, n_frames)`` are brighter than the steady state."""
     means = frames[..., :50].mean(axis=(0, 1, 2), dtype=np.float64)
     level = np.median(means)
     spread = max(_SD_PER_MAD * np.median(np.abs(means - level)), 1e-3 * abs(level))

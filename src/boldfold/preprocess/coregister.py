@@ -58,7 +58,7 @@ def coregister(mean: Volume, brain: Brain) -> Coregistration:
 
 
 def _starts(mean: Volume, inside: Volume) -> list[Array]:
-    """The pose that best lays the bright voxels on the brain, and the headers' if nearly as good."""
+    """The pose that best lays the bright voxels on the brain, and the headers' if as good."""
     coarse = mean.coarsened(9)
     bright = np.minimum(coarse.values, np.median(mean.values[mean.values > mean.values.mean()]))
     points = coarse.grid.coordinates_mm()

@@ -34,7 +34,7 @@ class Warp:
     matrix : (4, 4) array
         The affine part, from the template to the T1.
     forward, inverse : (x, y, z, 3) arrays
-        On ``WARP_GRID``, in millimetres: the displacement that precedes the matrix, and its inverse.
+        On ``WARP_GRID``, in mm: the displacement that precedes the matrix, and its inverse.
     """
 
     matrix: Array

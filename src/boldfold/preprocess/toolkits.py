@@ -91,20 +91,17 @@ def _register(
     ants.write_transform(
         ants.create_ants_transform(matrix=plain[:3, :3], translation=plain[:3, 3]), start
     )
-    try:
-        return ants.registration(
-            _to_ants(fixed),
-            _to_ants(moving),
-            initial_transform=start,
-            outprefix=str(Path(folder, "result")),
-            **options,
-        )
-    except RuntimeError as error:
-        raise InputError(f"ANTs could not register it ({error}). Look at the image.") from error
+    return ants.registration(
+        _to_ants(fixed),
+        _to_ants(moving),
+        initial_transform=start,
+        outprefix=str(Path(folder, "result")),
+        **options,
+    )
 
 
 def register_linear(fixed: Volume, moving: Volume, start: Array, *, kind: str) -> Array:
-    """Refine the fixed-to-moving matrix ``start``, as ``Rigid`` or ``Affine``, by Mattes' metric."""
+    """Refine the fixed-to-moving matrix ``start`` as ``Rigid`` or ``Affine``, by Mattes' MI."""
     with tempfile.TemporaryDirectory(prefix="boldfold-") as folder:
         files = _register(
             fixed,

@@ -1,0 +1,177 @@
+"""A BIDS derivatives folder: its description, its ITK transforms and its participants' records."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boldfold import __version__
+from boldfold.arrays import Array
+from boldfold.formats.atomic import atomic_path
+
+SPACE = "MNI152NLin2009aSym"
+LOGS = "logs"
+_DESCRIPTION = "dataset_description.json"
+_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one T1 or one run.
+
+    Attributes
+    ----------
+    kind
+        ``t1w`` or ``bold``.
+    files
+        By role, relative to the derivatives folder. Empty if there is a ``problem``.
+    """
+
+    kind: str
+    name: str
+    source: str
+    files: dict[str, str] = field(default_factory=dict)
+    quality: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A usable scan: its label in the raw cohort, and its derivatives by manifest column."""
+
+    label: str
+    session: str | None
+    files: dict[str, str]
+    tr_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """One participant's finished work. A participant without ``rows`` is excluded.
+
+    Attributes
+    ----------
+    subject
+        The name of their folder, such as ``sub-01``.
+    key
+        A fingerprint of the inputs; empty if the work should be tried again.
+    reason
+        Why the participant, or some of their scans, cannot be used.
+    sizes
+        The bytes in each file written, by relative path.
+    """
+
+    participant_id: str
+    subject: str
+    key: str
+    outcomes: list[Outcome]
+    rows: list[Row]
+    reason: str
+    sizes: dict[str, int] = field(default_factory=dict)
+
+
+def write_json(content: Any, path: Path) -> None:
+    """Write a sidecar or a record, whole or not at all."""
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(json.dumps(content, indent=2).encode() + b"\n")
+
+
+def write_record(record: Record, root: Path) -> None:
+    """Store a participant's record in the derivatives folder."""
+    write_json(asdict(record), root / LOGS / f"{record.subject}.json")
+
+
+def read_record(root: Path, subject: str) -> Record | None:
+    """A participant's record; None if it is absent or damaged, so that the work is done again."""
+    try:
+        content = json.loads((root / LOGS / f"{subject}.json").read_bytes())
+        outcomes = [Outcome(**each) for each in content.pop("outcomes")]
+        rows = [Row(**each) for each in content.pop("rows")]
+        record = Record(outcomes=outcomes, rows=rows, **content)
+        # These files are deleted when the participant is redone.
+        is_inside = all(not Path(n).anchor and ".." not in Path(n).parts for n in record.sizes)
+    except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
+        return None
+    return record if is_inside else None
+
+
+def read_records(root: Path) -> list[Record]:
+    """The records of everyone who has one, in the order of their IDs."""
+    records = (read_record(root, path.stem) for path in (root / LOGS).glob("sub-*.json"))
+    return sorted(filter(None, records), key=lambda record: record.participant_id)
+
+
+def write_description(root: Path) -> None:
+    """Mark a folder as BIDS derivatives that boldfold generated."""
+    description = {
+        "Name": "Raw scans brought into MNI space by boldfold",
+        "BIDSVersion": "1.9.0",
+        "DatasetType": "derivative",
+        "GeneratedBy": [{"Name": "boldfold", "Version": __version__}],
+    }
+    write_json(description, root / _DESCRIPTION)
+
+
+def is_described_as_ours(root: Path) -> bool:
+    """Tell whether `write_description` has marked this folder."""
+    try:
+        description = json.loads((root / _DESCRIPTION).read_bytes())
+        return bool(description["GeneratedBy"][0]["Name"] == "boldfold")
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
+def write_affines(matrices: Sequence[Array], path: Path) -> None:
+    """Write 4 x 4 matrices on RAS+ points as an ITK text file, which ANTs reads."""
+    lines = ["#Insight Transform File V1.0"]
+    for number, matrix in enumerate(matrices):
+        lines += [
+            f"#Transform {number}",
+            "Transform: AffineTransform_double_3_3",
+            "Parameters: " + " ".join(f"{value:.9g}" for value in _affine_parameters(matrix)),
+            "FixedParameters: 0 0 0",
+        ]
+    with atomic_path(path) as temporary:
+        temporary.write_bytes("\n".join([*lines, ""]).encode())
+
+
+def write_composite(steps: Sequence[Array], field_affine: Array, path: Path) -> None:
+    """Write a chain of transforms as an ITK HDF5 file, which ANTs reads.
+
+    Parameters
+    ----------
+    steps
+        In the order in which they move a RAS+ point: 4 x 4 matrices, and ``(x, y, z, 3)``
+        displacements in mm on the grid that ``field_affine`` places.
+    """
+    import h5py
+
+    placed = _RAS_TO_LPS @ field_affine
+    spacing = np.linalg.norm(placed[:3, :3], axis=0)
+    geometry = [*placed[:3, 3], *spacing, *(placed[:3, :3] / spacing).ravel()]
+    with atomic_path(path) as temporary, h5py.File(temporary, "w") as file:
+
+        def add(kind: str) -> Any:
+            group = file.create_group(f"TransformGroup/{len(file.get('TransformGroup', ()))}")
+            text = h5py.string_dtype("ascii")
+            group.create_dataset("TransformType", data=[f"{kind}_float_3_3"], dtype=text)
+            return group
+
+        add("CompositeTransform")
+        for step in reversed(steps):  # ITK applies the last of a composite first
+            if step.ndim == 2:
+                group, fixed, values = add("AffineTransform"), [0, 0, 0], _affine_parameters(step)
+            else:
+                group, fixed = add("DisplacementFieldTransform"), [*step.shape[:3], *geometry]
+                values = (step @ _RAS_TO_LPS[:3, :3]).transpose(2, 1, 0, 3).ravel()
+            group["TransformFixedParameters"] = np.array(fixed, np.float64)
+            group["TransformParameters"] = values.astype(np.float32)
+
+
+def _affine_parameters(matrix: Array) -> Array:
+    flipped = _RAS_TO_LPS @ matrix @ _RAS_TO_LPS
+    return np.concatenate([flipped[:3, :3].ravel(), flipped[:3, 3]])

@@ -1,0 +1,113 @@
+"""Offline quality pages of preprocessing: one for each participant, and one for the cohort."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from boldfold.formats.atomic import atomic_path
+from boldfold.formats.derivatives import Outcome, Record
+
+COHORT_PAGE = "quality.html"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A quality figure. Values from ``good`` to ``poor`` rank a scan; beyond that they flag it."""
+
+    title: str
+    form: str
+    meaning: str
+    good: float | None = None
+    poor: float = math.nan
+
+    def concern(self, value: float) -> float:
+        """0 at ``good`` and 1 at ``poor``."""
+        return -math.inf if self.good is None else (value - self.good) / (self.poor - self.good)
+
+
+MEASURES = {
+    "template_correlation": Measure(
+        "Template r", "{:.2f}", "Correlation of the warped T1 with the template", 0.85, 0.68
+    ),
+    "template_dice": Measure(
+        "Mask Dice", "{:.3f}", "Overlap of the warped brain mask with the template's", 1.0, 0.96
+    ),
+    "brain_ml": Measure("Brain (ml)", "{:.0f}", "Volume of the brain mask, CSF included"),
+    "gm_ml": Measure("GM (ml)", "{:.0f}", "Grey matter volume"),
+    "wm_ml": Measure("WM (ml)", "{:.0f}", "White matter volume"),
+    "csf_ml": Measure("CSF (ml)", "{:.0f}", "CSF volume inside the brain mask"),
+    "tissue_correlation": Measure(
+        "BOLD–T1 r", "{:.2f}", "How well the T1's tissues explain the mean image", 0.4, 0.18
+    ),
+    "coverage": Measure(
+        "Coverage", "{:.0%}", "Share of the template's brain that has signal", 1.0, 0.85
+    ),
+    "tsnr": Measure("tSNR", "{:.0f}", "Median over the brain of mean / sd in time", 80, 30),
+    "mean_fd": Measure("Mean FD (mm)", "{:.2f}", "Mean framewise displacement (Power)", 0.0, 0.3),
+    "max_fd": Measure("Max FD (mm)", "{:.2f}", "Largest framewise displacement", 0.0, 3.0),
+}
+
+
+@dataclass(frozen=True)
+class _Cell:
+    measure: Measure
+    text: str = ""
+    concern: float = -math.inf
+
+
+def _worst(outcomes: Sequence[Outcome], name: str) -> _Cell:
+    measure = MEASURES[name]
+    values = [each.quality[name] for each in outcomes if name in each.quality]
+    if not values:
+        return _Cell(measure)
+    value = max(values, key=measure.concern)
+    return _Cell(measure, measure.form.format(value), measure.concern(value))
+
+
+def write_participant_page(record: Record, root: Path) -> None:
+    """Draw a participant's derivatives under ``root`` into ``root/sub-<label>.html``."""
+    from boldfold.report.quality_figures import draw_outcome
+
+    sections = [
+        {
+            "outcome": each,
+            "cells": [_worst([each], name) for name in MEASURES if name in each.quality],
+            "figures": draw_outcome(each, root),
+        }
+        for each in record.outcomes
+    ]
+    path = root / f"{record.subject}.html"
+    _write("quality_participant.html", path, record=record, sections=sections, index=COHORT_PAGE)
+
+
+def write_cohort_page(records: Sequence[Record], root: Path) -> None:
+    """List everyone in ``root/quality.html``: the excluded, then the rest from worst to best."""
+    people = [(each, [_worst(each.outcomes, name) for name in MEASURES]) for each in records]
+
+    def rank(person: tuple[Record, list[_Cell]]) -> tuple[bool, bool, float]:
+        record, cells = person
+        return bool(record.rows), not record.reason, -max(cell.concern for cell in cells)
+
+    _write(
+        "quality_cohort.html",
+        root / COHORT_PAGE,
+        people=sorted(people, key=rank),
+        measures=MEASURES.values(),
+        n_excluded=sum(not each.rows for each in records),
+    )
+
+
+def _write(template: str, path: Path, **values: Any) -> None:
+    environment = Environment(
+        loader=PackageLoader("boldfold.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    page = environment.get_template(template).render(**values)
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(page.encode(errors="replace"))

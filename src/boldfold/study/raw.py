@@ -1,0 +1,237 @@
+"""A cohort's raw scans to BIDS derivatives, and the cohort that continues from them.
+
+Each participant's record in the folder says what it was made from and which files belong to it.
+The records are the only state, so any number of jobs may fill one folder at once.
+"""
+
+import math
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from filelock import FileLock
+
+from boldfold.arrays import Tree
+from boldfold.cohort import Cohort, Scan
+from boldfold.errors import InputError
+from boldfold.formats import derivatives
+from boldfold.formats.atomic import TEMPORARY_PREFIX
+from boldfold.formats.derivatives import LOGS, Record
+from boldfold.formats.tables import write_table
+from boldfold.runtime import Cache, Runner, Task, fingerprint
+from boldfold.runtime.cache import CACHE_MARKER
+from boldfold.study.raw_names import subject_name
+
+VERSION = 1
+"""Raised whenever the same scans would give other derivatives."""
+
+_MANIFEST_COLUMNS = [
+    "participant_id",
+    "session",
+    "tr",
+    "bold",
+    "mask",
+    "confounds",
+    "gm",
+    "wm",
+    "csf",
+]
+_RAW_COLUMNS = ("t1w", "bold")
+_T1W_BYTES = 1_500_000_000  # deepbet's network
+_STANDARD_FRAME_BYTES = 3_000_000
+
+
+def preprocess_cohort(cohort: Cohort, out: Path, runner: Runner) -> Path:
+    """Preprocess everyone in ``cohort`` who is not yet done in ``out``; return its manifest.
+
+    A participant who fails is listed in ``exclusions.tsv`` with the reason, and the rest go on.
+    The manifest, the exclusions and ``quality.html`` cover all who were ever done in ``out``.
+    """
+    out = Path(out).absolute()
+    _refuse_shared_names(cohort, out)
+    keys = {person: _key(scans, runner.cache) for person, scans in cohort.scans.items()}
+    waiting = {p: scans for p, scans in cohort.scans.items() if not _is_done(p, keys[p], out)}
+    if waiting:
+        from boldfold.preprocess.toolkits import require_toolkits
+
+        require_toolkits()
+    _claim(out)
+    tasks = [
+        Task(
+            "preprocess",
+            keys[person],
+            partial(_bring_up_to_date, scans, keys[person], out),
+            memory_bytes=_memory_bytes(scans),
+            cached=False,  # the result is the files in `out`, of which the cache knows nothing
+        )
+        for person, scans in waiting.items()
+    ]
+    runner.run(tasks, label="Preprocessing")
+    return _write_cohort_files(out)
+
+
+def derived_cohort(cohort: Cohort, out: Path) -> Cohort:
+    """The same people, with scans that point at the derivatives and failures excluded."""
+    out, people, scans = Path(out).absolute(), cohort.people.copy(), {}
+    noted: Counter[str] = Counter()
+    for person, raw in cohort.scans.items():
+        record = derivatives.read_record(out, subject_name(person))
+        if record is None:
+            raise InputError(f"{out} holds no derivatives of {person}. Run `boldfold preprocess`.")
+        reasons = filter(None, [people.loc[person, "reason"], record.reason])
+        people.loc[person, "reason"] = "; ".join(reasons)
+        if not record.rows:
+            people.loc[person, "status"] = "excluded"
+            continue
+        by_label = {scan.label: scan for scan in raw}
+        scans[person] = tuple(
+            replace(
+                by_label[row.label],
+                files=_finished_files(by_label[row.label])
+                | {name: out / path for name, path in row.files.items()},
+                tr_seconds=row.tr_seconds or by_label[row.label].tr_seconds,
+                sidecar={},
+            )
+            for row in record.rows
+        )
+        noted.update(sorted({note for outcome in record.outcomes for note in outcome.notes}))
+    notes = [f"{note} ({n} of {len(scans)} participants)" for note, n in noted.most_common(12)]
+    return replace(cohort, is_raw=False, people=people, scans=scans, notes=(*cohort.notes, *notes))
+
+
+def _finished_files(scan: Scan) -> dict[str, Path]:
+    """The series and maps that a manifest gives beside the raw scans."""
+    raw = {*_RAW_COLUMNS, "mask", "confounds"}
+    return {name: path for name, path in scan.files.items() if name not in raw}
+
+
+def _refuse_shared_names(cohort: Cohort, out: Path) -> None:
+    # Some file systems ignore case.
+    owners = {
+        each.subject.casefold(): each.participant_id for each in derivatives.read_records(out)
+    }
+    for person in cohort.scans:
+        owner = owners.setdefault(subject_name(person).casefold(), person)
+        if owner != person:
+            raise InputError(
+                f"Participants {owner} and {person} would share {out / subject_name(person)}. "
+                "Give them IDs that differ by more than case and the prefix sub-."
+            )
+
+
+def _claim(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        # Listed before the description is read: another job writes that before anything else.
+        content = sorted(
+            each.name
+            for each in out.iterdir()
+            if each.name not in {".DS_Store", "lost+found"}
+            and not each.name.startswith(TEMPORARY_PREFIX)
+            and not (each / CACHE_MARKER).exists()
+        )
+        if content and not derivatives.is_described_as_ours(out):
+            raise InputError(
+                f"{out} is not a folder of boldfold's derivatives, and is not empty: it holds "
+                f"{content[0]!r}. Choose a new or empty folder."
+            )
+        if not content:
+            derivatives.write_description(out)
+        (out / LOGS).mkdir(exist_ok=True)
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise InputError(
+            f"Cannot write derivatives to {out}: {error.strerror}. Choose another folder."
+        ) from None
+
+
+def _key(scans: Sequence[Scan], cache: Cache) -> str:
+    facts = [
+        (
+            scan.participant_id,
+            scan.label,
+            scan.entities,
+            scan.tr_seconds,
+            scan.sidecar,
+            {n: (p.name, cache.digest(p)) for n, p in scan.files.items() if n in _RAW_COLUMNS},
+        )
+        for scan in scans
+    ]
+    return fingerprint(VERSION, facts)
+
+
+def _is_done(person: str, key: str, out: Path) -> bool:
+    record = derivatives.read_record(out, subject_name(person))
+    if record is None or record.key != key:
+        return False
+    try:
+        return all((out / name).stat().st_size == size for name, size in record.sizes.items())
+    except OSError:
+        return False
+
+
+def _memory_bytes(scans: Sequence[Scan]) -> int:
+    from boldfold.formats.images import open_image
+
+    largest = 0
+    for scan in scans:
+        with suppress(KeyError, InputError):  # the task itself reports a bad file
+            shape = open_image(scan.files["bold"], ndim=4).shape
+            largest = max(largest, 12 * math.prod(shape) + _STANDARD_FRAME_BYTES * shape[3])
+    return max(_T1W_BYTES, _T1W_BYTES // 3 + largest)
+
+
+def _bring_up_to_date(scans: Sequence[Scan], key: str, out: Path) -> Tree:
+    """Preprocess one person apart, then put the new files in the place of the old."""
+    from boldfold.study.raw_participant import preprocess_participant
+
+    person = scans[0].participant_id
+    subject = subject_name(person)
+    staging = out / LOGS / f"{TEMPORARY_PREFIX}{subject}"
+    with FileLock(out / LOGS / f".{subject}.lock"):
+        if not _is_done(person, key, out):  # another job may have held the lock
+            shutil.rmtree(staging, ignore_errors=True)  # what a killed job left
+            try:
+                _publish(preprocess_participant(scans, staging, key), staging, out)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+    return {}
+
+
+def _publish(record: Record, staging: Path, out: Path) -> None:
+    paths = sorted(path for path in staging.rglob("*") if path.is_file())
+    sizes = {path.relative_to(staging).as_posix(): path.stat().st_size for path in paths}
+    if old := derivatives.read_record(out, record.subject):
+        derivatives.write_record(replace(old, key=""), out)
+        for name in old.sizes.keys() - sizes:
+            (out / name).unlink(missing_ok=True)
+            with suppress(OSError):
+                for folder in Path(name).parents[:-1]:
+                    (out / folder).rmdir()
+    for name in sizes:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (staging / name).replace(out / name)
+    derivatives.write_record(replace(record, sizes=sizes), out)
+
+
+def _write_cohort_files(out: Path) -> Path:
+    from boldfold.report.quality import write_cohort_page
+
+    with FileLock(out / LOGS / ".cohort.lock"):
+        records = derivatives.read_records(out)
+        rows = [
+            {"participant_id": each.participant_id, "session": row.session, "tr": row.tr_seconds}
+            | row.files
+            for each in records
+            for row in each.rows
+        ]
+        write_table(pd.DataFrame(rows, columns=_MANIFEST_COLUMNS), out / "manifest.tsv")
+        failures = [(each.participant_id, each.reason) for each in records if not each.rows]
+        exclusions = pd.DataFrame(failures, columns=["participant_id", "reason"])
+        write_table(exclusions, out / "exclusions.tsv")
+        write_cohort_page(records, out)
+    return out / "manifest.tsv"
