@@ -10,7 +10,7 @@ from boldfold.arrays import Array
 
 Z = float(ndtri(0.975))
 _SMALL = 30
-"""Below this many people the influences are too few to trust alone."""
+"""In a class of fewer people, the influences are too few to trust alone."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Sample:
         value = float(np.average(values, weights=weights))
 
         def limits(half_width: float) -> tuple[float, float]:
-            size = np.count_nonzero(np.bincount(self.family, weights)) / self.inflation**2
+            size = int(np.count_nonzero(np.bincount(self.family, weights))) / self.inflation**2
             if half_width > 1e-9:
                 size = value * (1 - value) * (Z / half_width) ** 2
             return wilson(value, size)
@@ -88,13 +88,15 @@ class Sample:
         return self._estimate(value, 2 * (wins - value * pairs) / pairs.sum(), limits)
 
     def correlation(self, value: float, influence: Array) -> Estimate:
-        """Pearson's r, with an interval that is symmetric in Fisher's z."""
+        """Pearson's r, with an interval in Fisher's z that is at least as wide as Fisher's own.
+
+        With few features the influences are smallest just when r is furthest too low.
+        """
         inside = np.clip(value, -1 + 1e-12, 1 - 1e-12)
+        least = Z * self.inflation / np.sqrt(max(self.count() - 3, 1e-6))
 
         def limits(half_width: float) -> tuple[float, float]:
-            reach = half_width / (1 - inside**2)
-            if self.count() < _SMALL:
-                reach = max(reach, Z * self.inflation / np.sqrt(max(self.count() - 3, 1e-6)))
+            reach = max(half_width / (1 - inside**2), least)
             return np.tanh(np.arctanh(inside) - reach), np.tanh(np.arctanh(inside) + reach)
 
         return self._estimate(value, influence, limits)
