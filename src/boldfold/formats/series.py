@@ -2,10 +2,12 @@
 
 import csv
 import re
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from pydantic_core import from_json
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
@@ -16,6 +18,7 @@ MAX_FRAMES = 20_000
 MAX_LOCATIONS = 400_000
 
 _NUMBER = re.compile(r"[+\-−]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
+_COMMENT = re.compile(r"\s*#(?!N/A\b|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 _COUNTER_NAMES = frozenset(
     {"", "unnamed_0", "index", "frame", "volume", "time", "timepoint", "time_s", "seconds", "tr"}
 )
@@ -94,21 +97,21 @@ def _read_array(path: Path, frames: str) -> Array:
 def _read_delimited(path: Path, frames: str) -> tuple[Array, tuple[str, ...] | None]:
     text = read_text(path, max_bytes=MAX_SERIES_BYTES)
     lines = [line for line in text.split("\n") if line.strip(' \t,;"')]
-    body = [line for line in lines if not line.lstrip().startswith("#")]
+    body = [line for line in lines if not _COMMENT.match(line)]
     if len(body) < 2:
         raise InputError(f"{path} holds no frames, at most a header. Export it again.")
-    middle = body[len(body) // 2]
-    delimiter = _delimiter(middle)
-    _check_shape(path, (len(body) - 1, len(_split(path, middle, delimiter)) - 2), frames)
+    delimiter = _delimiter(body[len(body) // 2])
     header, n_labels, n_columns, body = _layout(path, lines[0], body, delimiter)
+    _check_shape(path, (len(body), n_columns - n_labels), frames)
+    if len(body) * (n_columns - n_labels - 1) > len(text):
+        raise InputError(f"{path} has rows of very different lengths. Export it again.")
     values = _parse(path, body, delimiter, n_labels, n_columns)
     corner, names = header[:n_labels], header[n_labels:]
-    if not header and _is_numbering(values[0]) and (values[1:] % 1 > 0).any():
+    if not header and _is_numbering(values[0]) and (values[1:] > np.floor(values[1:])).any():
         names = ["" if np.isnan(number) else f"{number:.0f}" for number in values[0]]
         values, body = values[1:], body[1:]
-    if names and name_key(names[0]) in _COUNTER_NAMES and (np.diff(values[:, 0]) > 0).all():
+    if names and name_key(names[0]) in _COUNTER_NAMES and (values[1:, 0] > values[:-1, 0]).all():
         names, values = names[1:], values[:, 1:]
-    _check_shape(path, values.shape, frames)
 
     has_named_columns = bool(corner) and not all(map(_NUMBER.fullmatch, names))
     if n_labels and (frames == "columns" or not has_named_columns):
@@ -133,7 +136,7 @@ def _delimiter(line: str) -> str:
 
 def _split(path: Path, line: str, delimiter: str) -> list[str]:
     try:
-        return [cell.strip() for cell in next(split_rows([line], delimiter))]
+        return list(map(str.strip, next(split_rows([line], delimiter))))
     except csv.Error as error:
         raise InputError(f"{path} is not a table of numbers: {error}") from error
 
@@ -161,23 +164,25 @@ def _layout(
             break
         header = header if is_title else cells
         start += 1
-    if not header and first_line.lstrip().startswith("#"):  # As AFNI and C-PAC name columns.
+    if not header and _COMMENT.match(first_line):  # As AFNI and C-PAC name columns.
         cells = _split(path, first_line.replace("#", ""), delimiter)
         header = cells if len(cells) == len(typical) else []
     n_columns = len(typical)
     if len(header) == n_columns - 1 and typical[-1]:  # R leaves out the corner above row names.
         header = ["", *header]
-    while not typical[n_columns - 1] and not any(header[n_columns - 1 :]):
-        if any(line.rstrip(" ")[-1] != delimiter for line in body[start:]):
-            break
-        n_columns -= 1
-        if n_columns <= n_labels + 1 or typical[n_columns - 1]:
-            break
+    # Delimiters that end every line, under no name, are padding.
+    if not typical[-1]:
+        n_padding = min(len(line) - len(line.rstrip(f"{delimiter} ")) for line in body[start:])
+        n_columns = max(n_columns - n_padding, _n_used(header), _n_used(typical), n_labels + 1)
     if header and (len(header) < n_columns or any(header[n_columns:])):
         raise InputError(
             f"{path} has {len(header)} names above {n_columns} columns. Give one name a column."
         )
     return header[:n_columns], n_labels, n_columns, body[start:]
+
+
+def _n_used(cells: list[str]) -> int:
+    return max((number for number, cell in enumerate(cells, start=1) if cell), default=0)
 
 
 def _has_corner(cells: list[str], n_labels: int) -> bool:
@@ -188,37 +193,50 @@ def _has_corner(cells: list[str], n_labels: int) -> bool:
 def _is_numbering(row: Array) -> bool:
     """Whether a row holds rising whole numbers, as pandas and atlases name columns."""
     numbers = row[1:] if np.isnan(row[0]) else row
-    return len(numbers) > 1 and bool((numbers % 1 == 0).all() and (np.diff(numbers) > 0).all())
+    is_whole = np.isfinite(numbers) & (numbers == np.floor(numbers))
+    return len(numbers) > 1 and bool(is_whole.all() and (numbers[1:] > numbers[:-1]).all())
 
 
 def _parse(path: Path, lines: list[str], delimiter: str, n_labels: int, n_columns: int) -> Array:
-    """Return the numbers of shape (n_lines, n_columns - n_labels), by NumPy's reader if it can."""
-    fields = np.dtype([("labels", "U1", (n_labels,)), ("values", float, (n_columns - n_labels,))])
-    try:
-        rows = np.loadtxt(lines, fields, delimiter=delimiter.strip(" ") or None, comments=None)
-    except ValueError:
-        return np.array(
-            [
-                _parse_line(path, number, _split(path, line, delimiter), n_labels, n_columns)
-                for number, line in enumerate(lines, start=1)
-            ]
-        )
-    return np.atleast_1d(rows)["values"]
+    """Return the numbers, of shape (n_lines, n_columns - n_labels).
+
+    A line of plain numbers is all but a JSON array, and pydantic's parser reads those three times
+    as fast as ``numpy.loadtxt``. Any other line is read cell by cell.
+    """
+    values = np.empty((len(lines), n_columns - n_labels))
+    pack_into = struct.Struct(f"{values.shape[1]}d").pack_into
+    for index, (line, row) in enumerate(zip(lines, values, strict=True)):
+        numbers = line.split(delimiter.strip(" ") or None, n_labels)[-1]
+        if delimiter == " ":
+            numbers = " ".join(numbers.split())
+        if delimiter != ",":
+            numbers = numbers.replace(",", ".").replace(delimiter, ",")
+        try:
+            pack_into(row.data, 0, *from_json(f"[{numbers}]"))
+        except (ValueError, struct.error):
+            row[:] = _parse_cells(
+                path, index + 1, _split(path, line, delimiter), n_labels, n_columns
+            )
+    return values
 
 
-def _parse_line(path: Path, number: int, cells: list[str], n_labels: int, n_columns: int) -> Array:
+def _parse_cells(
+    path: Path, number: int, cells: list[str], n_labels: int, n_columns: int
+) -> list[float]:
     if len(cells) < n_columns or any(cells[n_columns:]):
         raise InputError(
             f"{path}, data row {number}, has {len(cells)} cells where others have {n_columns}. "
             "The file may be cut short: copy or export it again."
         )
-    row = np.full(n_columns - n_labels, np.nan)
-    for column, cell in enumerate(cells[n_labels:n_columns]):
-        if _NUMBER.fullmatch(cell):
-            row[column] = float(cell.replace(",", ".").replace("−", "-"))
-        elif _is_text(cell):
-            raise InputError(
-                f"{path}, data row {number}, column {n_labels + column + 1}, holds {cell!r}; "
-                "expected a plain number or n/a."
-            )
+    row = []
+    for column, cell in enumerate(cells[n_labels:n_columns], start=n_labels + 1):
+        try:
+            row.append(float(cell.replace(",", ".").replace("−", "-")))
+        except ValueError:
+            if cell.lower() not in MISSING_WORDS:
+                raise InputError(
+                    f"{path}, data row {number}, column {column}, holds {cell!r}; expected a plain "
+                    "number or n/a."
+                ) from None
+            row.append(np.nan)
     return row

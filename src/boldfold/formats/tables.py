@@ -6,7 +6,7 @@ import io
 import re
 import zipfile
 from collections.abc import Collection
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -64,22 +64,24 @@ def read_table(
         cells = _worksheet_cells(path, keys)
     else:
         cells = _text_cells(path, keys, encoding)
-    rows = {
-        number: cleaned
-        for number, row in enumerate(cells, start=1)
-        if any(cleaned := [_clean(cell) for cell in row])
-    }
+    rows = {number: row for number, row in enumerate(map(_clean_row, cells), start=1) if any(row)}
     if not rows:
         raise InputError(f"{path} holds no table, only empty cells. Export it again.")
     start = _header_position(list(islice(rows.values(), _N_LEADING_ROWS)), keys)
     (_, header), *body = islice(rows.items(), start, None)
     for number, row in body:
-        if any(row[len(header) :]):
+        if len(row) > len(header) and any(row[len(header) :]):
             raise InputError(
                 f"{path}, row {number}, has {len(row)} cells under a header of {len(header)}. "
                 "Put quotes around cells that hold the delimiter."
             )
     return _to_frame(path, header, [row for _, row in body if row != header])
+
+
+def _clean_row(row: list[str]) -> list[str]:
+    joined = "".join(row)
+    is_plain = joined.isascii() and not (" " in joined or "'" in joined or "=" in joined)
+    return row if is_plain and joined.isprintable() else [_clean(cell) for cell in row]
 
 
 def _clean(cell: str) -> str:
@@ -159,10 +161,13 @@ def _header_position(rows: list[list[str]], keys: set[str]) -> int:
 
 
 def _to_frame(path: Path, header: list[str], body: list[list[str]]) -> pd.DataFrame:
-    padded = (row + [""] * (len(header) - len(row)) for row in body)
-    columns = list(zip(*padded, strict=False)) or [()] * len(header)
-    named: dict[str, tuple[str, ...]] = {}
-    for number, (name, cells) in enumerate(zip(header, columns, strict=False), start=1):
+    for row in body:
+        if len(row) != len(header):
+            row[len(header) :] = [""] * (len(header) - len(row))
+    flat = list(chain.from_iterable(body))
+    named: dict[str, list[str]] = {}
+    for number, name in enumerate(header, start=1):
+        cells = flat[number - 1 :: len(header)]
         if name or any(cells):
             name = " ".join(name.split()) or f"column {number}"
             if named.setdefault(name, cells) != cells:
@@ -206,7 +211,6 @@ def read_result(path: Path) -> pd.DataFrame:
         frame = pd.read_csv(
             path,
             dtype={name: str for name in names if _TEXT_COLUMN.fullmatch(name)},
-            float_precision="round_trip",
             skip_blank_lines=False,
             low_memory=False,
             **options,

@@ -9,7 +9,8 @@ from pathlib import Path
 from boldfold.errors import InputError
 
 MISSING_WORDS = frozenset(
-    {"", "n/a", "na", "n.a.", "nan", "<na>", "#n/a", "null", "-", "--", "–", "—", ".", "?"}
+    {"", "n/a", "na", "n.a.", "nan", "<na>", "null", "-", "--", "–", "—", ".", "?"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"}
 )
 """Cells that hold no value, in lower case."""
 

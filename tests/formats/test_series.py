@@ -1,0 +1,138 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from boldfold.errors import InputError
+from boldfold.formats.series import MAX_FRAMES, read_series
+
+VALUES = np.random.default_rng(0).normal(size=(6, 3)).round(4)
+NAMES = ("left A", "right A", "PCC")
+FRAME = pd.DataFrame(VALUES, columns=NAMES)
+seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
+
+
+def read(folder, text, **options):
+    path = folder / "series.txt"
+    path.write_text(text, encoding="utf-8", newline="")
+    return read_series(path, **options)
+
+
+def bare(sep, **options):
+    return FRAME.to_csv(sep=sep, index=False, header=False, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (FRAME.to_csv(sep="\t", index=False), NAMES),
+        (FRAME.to_csv(), NAMES),
+        (FRAME.to_csv(index_label="frame"), NAMES),
+        (FRAME.to_csv(index_label=False), NAMES),
+        ("\ufeff" + FRAME.to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n"), NAMES),
+        ("Run 1,,\n,,\n" + FRAME.to_csv(index=False), NAMES),
+        (FRAME.to_csv(index=False, lineterminator=",\n"), NAMES),
+        (FRAME.to_csv(index=False, quoting=1), NAMES),
+        (pd.DataFrame(VALUES).to_csv(), ("0", "1", "2")),
+        (pd.DataFrame(VALUES).to_csv(index=False), ("0", "1", "2")),
+        ("#2001\t#2002\t#2101\n" + bare("\t"), ("2001", "2002", "2101")),
+        ("# written by a tool on Monday\n" + bare(" "), None),
+        (bare(","), None),
+        (bare(",").replace(",", ", "), None),
+        (bare(" ", decimal=","), None),
+        (bare("\t", lineterminator="\t\n"), None),
+        (FRAME.to_string(index=False, header=False), None),
+    ],
+)
+def test_a_series_reads_the_same_however_it_was_saved(tmp_path, text, names):
+    series = read(tmp_path, text)
+    np.testing.assert_array_equal(series.values, VALUES)
+    assert series.names == names
+
+
+def test_athena_files_agree_with_pandas(unpack):
+    path = min(unpack("adhd200-peking").glob("adhd200/Peking_1/*/sfnw*.1D"))
+    expected = pd.read_csv(path, sep="\t").iloc[:, 2:]
+    series = read_series(path)
+    np.testing.assert_allclose(series.values, expected, rtol=1e-14)
+    assert series.names == tuple(expected.columns.str.strip())
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_frames_may_be_columns(tmp_path, header):
+    series = read(tmp_path, FRAME.T.to_csv(header=header), frames="columns")
+    np.testing.assert_array_equal(series.values, VALUES)
+    assert series.names == NAMES
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_transposed_table_with_named_rows_is_refused(tmp_path, header):
+    with pytest.raises(InputError, match="looks transposed"):
+        read(tmp_path, FRAME.T.to_csv(header=header))
+
+
+@pytest.mark.parametrize("cell", ["n/a", "", "inf", "#DIV/0!"])
+def test_a_region_with_a_gap_has_no_data_and_the_others_keep_theirs(tmp_path, cell):
+    values = read(tmp_path, bare(",").replace(str(VALUES[0, 0]), cell)).values
+    assert np.isnan(values[:, 0]).all()
+    np.testing.assert_array_equal(values[:, 1:], VALUES[:, 1:])
+
+
+def test_a_constant_region_has_no_data(tmp_path):
+    values = read(tmp_path, FRAME.assign(PCC=0).to_csv(index=False)).values
+    assert np.isnan(values).all(axis=0).tolist() == [False, False, True]
+
+
+def test_frames_without_any_value_are_dropped(tmp_path):
+    values = read(tmp_path, bare(",") + "n/a,n/a,n/a\n").values
+    np.testing.assert_array_equal(values, VALUES)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("File\tSub-brick\tMean_1\n", "at most a header"),
+        (bare(",") + "0.5,0.", "row 7, has 2 cells"),
+        (bare(",") + "0.5,0.1,0.2,0.3", "row 7, has 4 cells"),
+        (bare(",") + "0.5,oops,1", "row 7, column 2, holds 'oops'"),
+        ("a,b,c,d,e\n" + bare(","), "5 names above 3 columns"),
+        ("1,1\n1,1\n1,1\n", "every region is constant"),
+        ("1.5,2\n" * (MAX_FRAMES + 5), "the limits are"),
+    ],
+    ids=["header", "short", "long", "text", "names", "constant", "limit"],
+)
+def test_a_damaged_series_is_refused_with_the_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_dangling_link_is_named(tmp_path):
+    (tmp_path / "a.tsv").symlink_to(tmp_path / "annex")
+    with pytest.raises(InputError, match="datalad get"):
+        read_series(tmp_path / "a.tsv")
+
+
+def test_npy_files_keep_their_precision(tmp_path):
+    np.save(tmp_path / "a.npy", VALUES.T.astype("f4"))
+    values = read_series(tmp_path / "a.npy", frames="columns").values
+    np.testing.assert_array_equal(values, VALUES.astype("f4"), strict=True)
+
+
+@pytest.mark.parametrize(
+    "array", [np.zeros(5), np.array([[{}, {}]]), np.zeros((MAX_FRAMES + 1, 1))]
+)
+def test_npy_files_of_another_kind_are_refused(tmp_path, array):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(InputError, match=r"a\.npy"):
+        read_series(tmp_path / "a.npy")
+
+
+@seeded
+@given(st.text(alphabet='12.,;\t \n\n\na#-"', max_size=30), st.sampled_from(["rows", "columns"]))
+def test_any_text_gives_a_series_or_a_refusal(tmp_path_factory, text, frames):
+    try:
+        series = read(tmp_path_factory.getbasetemp(), text, frames=frames)
+    except InputError:
+        return
+    assert series.names is None or len(series.names) == series.values.shape[1]
