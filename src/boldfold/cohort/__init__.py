@@ -7,7 +7,7 @@ from boldfold.lazy import exports
 if TYPE_CHECKING:
     from boldfold.cohort.description import DataDescription
     from boldfold.cohort.fetch import TERMS, fetch_adhd200
-    from boldfold.cohort.load import load_cohort
+    from boldfold.cohort.load import load_cohort, phenotype_table
     from boldfold.cohort.records import Cohort, Scan, Selection
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Selection",
     "fetch_adhd200",
     "load_cohort",
+    "phenotype_table",
 ]
 
 __getattr__ = exports(
@@ -30,5 +31,6 @@ __getattr__ = exports(
         "Selection": "records",
         "fetch_adhd200": "fetch",
         "load_cohort": "load",
+        "phenotype_table": "load",
     },
 )

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from boldfold.arrays import Array
 from boldfold.cohort.participants import no_such_column, without_prefix
 from boldfold.cohort.roster import ENTITY_COLUMNS, Roster
 from boldfold.cohort.values import category
 from boldfold.errors import InputError
+from boldfold.formats.confounds import read_confounds
 from boldfold.formats.text import name_key
 
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|\[([^]]*)]|`([^`]*)`|\b([^\W\d]\w*)""")
@@ -88,16 +88,12 @@ def _column(roster: Roster, name: str, mean_fd: Array) -> Sequence[Any] | None:
 
 
 def _mean_displacement(confounds: Path) -> float:
+    """Average the displacements after the first frame, which has none."""
     try:
-        table = pd.read_csv(
-            confounds, sep="\t", usecols=lambda name: name_key(name) in _DISPLACEMENT_NAMES
-        )
-        return float(table.iloc[:, 0].astype(float).mean())
-    except (OSError, ValueError, IndexError):
+        displacements = read_confounds(confounds).column("framewise_displacement")[1:]
+    except InputError:
         return np.nan
-
-
-_DISPLACEMENT_NAMES = {"framewise_displacement", "framewisedisplacement"}
+    return float(displacements.mean()) if len(displacements) else np.nan
 
 
 def _select(condition: str, columns: dict[str, Sequence[Any]], n_rows: int) -> set[int]:

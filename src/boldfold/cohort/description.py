@@ -31,13 +31,17 @@ class DataDescription(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     tables: str | tuple[str, ...] | None = Field(
-        None, description="Pattern of the participants tables; several are stacked."
+        default=None, description="Pattern of the participants tables; several are stacked."
     )
     columns: dict[str, str] = Field(
         default_factory=dict, description="The tables' own name for each of boldfold's columns."
     )
-    frames: Literal["rows", "columns"] = Field("rows", description="Where series keep frames.")
-    missing: tuple[int | float | str, ...] = Field((), description="Cells that mean no value.")
+    frames: Literal["rows", "columns"] = Field(
+        default="rows", description="Where series keep frames."
+    )
+    missing: tuple[int | float | str, ...] = Field(
+        default=(), description="Cells that mean no value."
+    )
 
     series: str | None = None
     series_right: str | None = None

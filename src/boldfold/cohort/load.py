@@ -1,5 +1,6 @@
 """From a folder or a manifest, and the user's options, to a cohort."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,15 +9,17 @@ import pandas as pd
 
 from boldfold.arrays import Array
 from boldfold.cohort import adhd200
-from boldfold.cohort.description import DataDescription
+from boldfold.cohort.description import FILE_COLUMNS, DataDescription
 from boldfold.cohort.layouts import find_scans
+from boldfold.cohort.layouts.bids import RUN_ENTITIES
 from boldfold.cohort.outcomes import DERIVED_COLUMNS, read_labels, read_phenotype, resolve_columns
-from boldfold.cohort.participants import read_participants
-from boldfold.cohort.records import Cohort, Manifest, Scan, Selection, Table
+from boldfold.cohort.participants import match_ids, read_participants
+from boldfold.cohort.records import Cohort, Manifest, Scan, Selection
 from boldfold.cohort.roster import Roster
 from boldfold.cohort.runs import select_runs
 from boldfold.cohort.values import role, value_key
 from boldfold.errors import InputError
+from boldfold.formats.tables import read_table
 from boldfold.formats.text import name_key
 
 
@@ -36,22 +39,11 @@ def load_cohort(data: Path, selection: Selection) -> Cohort:
         If the options or the tables are wrong or ambiguous. What is wrong with one participant
         alone is no error: it becomes their ``reason``.
     """
-    data = Path(data).absolute()
-    description = selection.description or DataDescription()
-    manifest = find_scans(data, description, selection.participants)
-    tables = _tables(data, manifest, selection, description)
-    is_adhd200 = any(adhd200.has_its_columns(table.columns) for table in tables)
-    if is_adhd200:
-        tables = [adhd200.standardise(table) for table in tables]
-    roster = Roster(manifest, tables, description.missing)
-    if selection.require_outcome:
-        for ours, theirs in description.columns.items():
-            if roster.find(ours) is None:
-                roster.require(theirs, f"`columns.{ours}` under [data]")
+    manifest, roster, is_adhd200 = _join(Path(data).absolute(), selection)
     mean_fd = select_runs(roster, selection, is_adhd200=is_adhd200)
     if is_adhd200:
         selection = adhd200.with_defaults(selection, roster)
-    plain = list({name_key(name): name for name in roster.names[::-1] if role(name)}.values())[::-1]
+    plain = [name for name in roster.names if role(name)]
     selection = resolve_columns(roster, selection, adhd200.COVARIATES if is_adhd200 else plain)
     people, selection = _people(roster, selection, mean_fd, is_adhd200=is_adhd200)
     sex_column, age_column = (_column_for(roster, selection, kind) for kind in ("sex", "age"))
@@ -71,15 +63,62 @@ def load_cohort(data: Path, selection: Selection) -> Cohort:
     )
 
 
-def _tables(
-    data: Path, manifest: Manifest, selection: Selection, description: DataDescription
-) -> list[Table]:
-    """Return every table of phenotypes, the more trusted first."""
+def phenotype_table(data: Path, selection: Selection) -> pd.DataFrame:
+    """Return all the phenotypes of ``data`` as one table of text, to copy beside derivatives.
+
+    It has a row for each person, or for each session if any value differs between sessions. A
+    column that contradicts itself is left out.
+    """
+    _, roster, _ = _join(Path(data).absolute(), selection)
+    columns = {"participant_id": roster.ids}
+    of_a_scan = {"participant_id", "session", "tr", *RUN_ENTITIES, *FILE_COLUMNS}
+    for name in roster.names:
+        if name_key(name) not in of_a_scan:
+            with suppress(InputError):
+                columns[name] = roster.text(name)
+    table = pd.DataFrame(columns)
+    if table.drop_duplicates()["participant_id"].duplicated().any():
+        table.insert(1, "session", roster.entity("session"))
+    table = table.drop_duplicates().sort_values("participant_id", kind="stable", ignore_index=True)
+    return table.mask(table == "")
+
+
+def _join(data: Path, selection: Selection) -> tuple[Manifest, Roster, bool]:
+    """Return the scans found, their join with every table, and whether they are ADHD-200's."""
+    description = selection.description or DataDescription()
+    manifest = find_scans(data, description, selection.participants)
     chosen = [Path(selection.participants)] if selection.participants else []
-    return [
+    tables = [
         *(replace(read_participants(path, description.columns), is_chosen=True) for path in chosen),
         *(read_participants(path, {}) for path in adhd200.holdout_tables(data)),
         *manifest.tables,
+    ]
+    is_adhd200 = any(adhd200.has_its_columns(table.columns) for table in tables)
+    if is_adhd200:
+        tables = [adhd200.standardise(table) for table in tables]
+    exclusions = _exclusions(data / "exclusions.tsv", manifest)
+    manifest = replace(manifest, left_out=[*manifest.left_out, *exclusions])
+    roster = Roster(manifest, tables, description.missing)
+    for person, _ in exclusions:
+        roster.exclude(person, "listed in exclusions.tsv")
+    if selection.require_outcome:
+        for ours, theirs in description.columns.items():
+            if roster.find(ours) is None:
+                roster.require(theirs, f"`columns.{ours}` under [data]")
+    return manifest, roster, is_adhd200
+
+
+def _exclusions(path: Path, manifest: Manifest) -> list[tuple[str, str]]:
+    if not path.is_file():
+        return []
+    table = read_table(path, expected=["participant_id"])
+    if not {"participant_id", "reason"} <= set(table.columns):
+        raise InputError(f"{path} must have the columns participant_id and reason.")
+    found = [*(scan.participant_id for scan in manifest.scans), *dict(manifest.left_out)]
+    matches = match_ids(table["participant_id"], found)
+    return [
+        (matches.get(person, person), reason)
+        for person, reason in zip(table["participant_id"], table["reason"], strict=True)
     ]
 
 

@@ -45,18 +45,31 @@ def resolve_columns(roster: Roster, selection: Selection, defaults: Sequence[str
         covariates = tuple(
             name
             for name in defaults
-            if role(name) not in taken and any(roster.text(name)[row] for row in kept)
+            if role(name) not in taken
+            and not _is_outcome(name, outcomes, selection)
+            and any(roster.text(name)[row] for row in kept)
         )
     covariates = tuple(dict.fromkeys(resolve(name, "--covariates") for name in covariates))
     adjust = tuple(dict.fromkeys(resolve(name, "--adjust") for name in selection.adjust))
     for name in (*covariates, *adjust):
-        for outcome in outcomes:
-            if name_key(name) == name_key(outcome) or role(name) == role(outcome) == "sex":
-                raise InputError(
-                    f"{name!r} is what the study predicts, so it cannot be a covariate or be "
-                    "adjusted for. Take it out of --covariates and --adjust."
-                )
+        if _is_outcome(name, outcomes, selection):
+            raise InputError(
+                f"{name!r} is what the study predicts, so it cannot be a covariate or be "
+                "adjusted for. Take it out of --covariates and --adjust."
+            )
     return replace(selection, target=target, score=score, covariates=covariates, adjust=adjust)
+
+
+def _is_outcome(name: str, outcomes: list[str], selection: Selection) -> bool:
+    """Whether a column is an outcome, under its own name or under a second one."""
+    own_names = selection.description.columns if selection.description else {}
+    ours = {name_key(theirs): name_key(our) for our, theirs in own_names.items()}
+
+    def meaning(column: str) -> str:
+        key = ours.get(name_key(column), name_key(column))
+        return "sex" if role(key) == "sex" else key
+
+    return meaning(name) in map(meaning, outcomes)
 
 
 def read_labels(roster: Roster, selection: Selection) -> tuple[Array, tuple[str, ...]]:

@@ -1,10 +1,12 @@
 """Participants tables: finding the ID column, stacking tables and matching IDs to scans."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 
 from boldfold.cohort.records import Table
@@ -12,6 +14,7 @@ from boldfold.errors import InputError
 from boldfold.formats.tables import read_table
 from boldfold.formats.text import MISSING_WORDS, name_key
 
+_NO_ID = MISSING_WORDS | {"total", "sum", "mean", "average"}
 _ALIASES = {
     "participant_id": (
         *("participant_id", "participantid", "participant", "subject_id", "subjectid", "subject"),
@@ -71,7 +74,9 @@ def read_participants(
             'one participant_id, or set columns = {participant_id = "..."} under [data].'
         )
     table = Table(str(path), columns)
-    has_id = [cell.casefold() not in MISSING_WORDS for cell in table.ids]
+    has_id = [cell.casefold() not in _NO_ID for cell in table.ids]
+    if not any(has_id) and participant_id is None:
+        raise InputError(f"{path} has a header but no participants. Add a row for each.")
     return table if all(has_id) else take_rows(table, [i for i, has in enumerate(has_id) if has])
 
 
@@ -101,6 +106,12 @@ def stack(tables: Sequence[Table], source: str) -> list[Table]:
 def site_table(sites: Iterable[tuple[str, str]], folder: Path) -> list[Table]:
     """Return, as at most one table, the site folder that each participant was found in."""
     pairs = sorted(set(sites))
+    for (person, site), (other, other_site) in pairwise(pairs):
+        if person == other:
+            raise InputError(
+                f"{person} is in both {site} and {other_site} of {folder}. Give each person an ID "
+                "of their own, or list the scans in a manifest."
+            )
     columns = {"participant_id": [pair[0] for pair in pairs], "site": [pair[1] for pair in pairs]}
     return [Table(f"the folders of {folder}", columns)] if pairs else []
 
@@ -116,7 +127,8 @@ def loose_id(identifier: str) -> str:
     >>> loose_id("sub-0010064"), loose_id("10064.0")
     ('10064', '10064')
     """
-    return re.sub(r"^0+(?=.)|(?<=\d)\.0$", "", without_prefix(identifier).casefold())
+    text = unicodedata.normalize("NFC", without_prefix(identifier)).casefold()
+    return re.sub(r"^0+(?=.)|(?<=\d)\.0$", "", text)
 
 
 def match_ids(ids: Iterable[str], known: Iterable[str]) -> dict[str, str]:

@@ -19,6 +19,7 @@ from boldfold.cohort.values import (
     value_key,
 )
 from boldfold.errors import InputError
+from boldfold.formats.text import name_key
 
 ENTITY_COLUMNS = {"session": "ses", "acquisition": "acq", "direction": "dir"}
 
@@ -56,7 +57,10 @@ class Roster:
         self.rows_of: dict[str, list[int]] = {person: [] for person in sorted(known)}
         for row, person in enumerate(self.ids):
             self.rows_of[person].append(row)
-        self.names = list(dict.fromkeys(name for table in tables for name in table.columns))
+        self.names: list[str] = []
+        for table in tables:
+            keys = set(map(name_key, self.names))
+            self.names += [name for name in table.columns if name_key(name) not in keys]
         self._missing = MISSING | {value_key(str(code)) for code in missing}
         self._text: dict[str, list[str]] = {}
 
@@ -132,7 +136,9 @@ class Roster:
 
         Undeclared missing codes become NaN, with a note.
         """
-        values = parse_numbers(self.text(name), name)
+        own = (table for table in self.tables if find_name(name, table.columns))
+        other_cells = (cell for table in own for cells in table.columns.values() for cell in cells)
+        values = parse_numbers(self.text(name), name, other_cells=other_cells)
         if values is None:
             return None
         for code in missing_codes(values, is_positive=role(name) in {"age", "iq"}):

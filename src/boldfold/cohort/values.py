@@ -1,7 +1,8 @@
 """The meaning of a table's cells: missing values, categories and numbers."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -9,10 +10,9 @@ from boldfold.arrays import Array
 from boldfold.errors import InputError
 from boldfold.formats.text import MISSING_WORDS, name_key
 
-MISSING = MISSING_WORDS | {
-    *("pending", "withheld", "unknown", "missing", "tbd", "not available", "-999", "-9999"),
-    *("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
-}
+MISSING = MISSING_WORDS.union(
+    ["pending", "withheld", "unknown", "missing", "tbd", "not available", "-999", "-9999"]
+)
 """The keys of cells without a value. "None" is no such cell: it is a diagnosis and a dose."""
 
 _SEXES = dict.fromkeys(("m", "male", "man", "boy"), "male") | dict.fromkeys(
@@ -26,6 +26,7 @@ _ROLES = {
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPING_COMMA = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_GROUPING_POINT = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _UNIT = re.compile(r"(?<=\d)\s*(%|[^\W\d]+\.?)$")
 _CODE = re.compile(r"-[1-9]|-?(9+|([5-9])\2\2+|77|88|9+[5-8](?<=\d{3})|99+\.9+)")
@@ -43,7 +44,7 @@ def value_key(cell: str) -> str:
     >>> value_key("Control "), value_key("1.0")
     ('control', '1')
     """
-    key = " ".join(cell.casefold().replace("−", "-").split())
+    key = " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("−", "-").split())
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", key) if key.endswith("0") else key
 
 
@@ -53,11 +54,14 @@ def category(cell: str, column: str) -> str:
     return _SEXES[key] if key in _SEXES and role(column) == "sex" else key
 
 
-def parse_numbers(cells: Sequence[str], column: str) -> Array | None:
+def parse_numbers(
+    cells: Sequence[str], column: str, *, other_cells: Iterable[str] = ()
+) -> Array | None:
     """Return a column as floats, NaN for empty cells, or ``None`` if it is a column of text.
 
     Decimal commas, grouped thousands and a unit that every cell shares are understood. A column
-    of numbers with stray text, or one whose commas can be read in two ways, is refused.
+    of numbers with stray text, or one that can be read in two ways, is refused: ``1.234`` can,
+    if ``other_cells`` of its table have decimal commas.
     """
     distinct = sorted(set(cells) - {""})
     # BIDS caps ages as "89+".
@@ -65,6 +69,10 @@ def parse_numbers(cells: Sequence[str], column: str) -> Array | None:
     units = {match[1].casefold() if (match := _UNIT.search(cell)) else None for cell in bare}
     if len(units) == 1 and None not in units:
         bare = [_UNIT.sub("", cell) for cell in bare]
+    pointed = [cell for cell in bare if "." in cell]
+    may_be_grouped = pointed and all(map(_GROUPING_POINT.fullmatch, pointed))
+    if may_be_grouped and any(re.fullmatch(r"-?\d+,\d\d?", cell) for cell in other_cells):
+        raise _ambiguous(column, pointed[0])
     plain = _without_commas(bare, column)
     numbers = {
         cell: float(text)
@@ -89,13 +97,17 @@ def _without_commas(cells: list[str], column: str) -> list[str]:
         return cells
     pointed = [cell for cell in cells if "." in cell and _PLAIN.fullmatch(cell)]
     if grouped <= decimal and decimal - grouped:
-        if not any(re.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}", cell) for cell in pointed):
+        if not any(map(_GROUPING_POINT.fullmatch, pointed)):
             return [c.replace(".", "").replace(",", ".") if c in decimal else c for c in cells]
     elif decimal <= grouped and (grouped - decimal or pointed):
         return [cell.replace(",", "") if cell in grouped else cell for cell in cells]
-    raise InputError(
-        f"In column {column!r}, the comma of {min(decimal | grouped)!r} may mark decimals or "
-        "thousands. Write the column with a decimal point and no thousands separator."
+    raise _ambiguous(column, min(decimal | grouped))
+
+
+def _ambiguous(column: str, cell: str) -> InputError:
+    return InputError(
+        f"In column {column!r}, the mark in {cell!r} may stand for decimals or thousands. Write "
+        "the table with decimal points and no thousands separators."
     )
 
 
@@ -103,7 +115,7 @@ def missing_codes(values: Array, *, is_positive: bool = False) -> list[float]:
     """Return the values that stand for "missing" although nobody declared them.
 
     A value that looks like a code (99, 888, -9, ...) is one if a wide gap parts it from the
-    others, or if it alone is negative. Any other value is one only if it lies ten ranges away
+    others, or if it alone is negative. Any other whole number is one if it lies ten ranges away
     with nothing in between, which the tail of a skewed variable does not.
 
     Parameters
@@ -122,19 +134,17 @@ def missing_codes(values: Array, *, is_positive: bool = False) -> list[float]:
     codes = _isolated(others)
     others = np.setdiff1d(others, codes)
     low, high = others[0], others[-1]
+    # A scale may run on through values that look like codes, as 2, 1, 0, -1, -2 does.
+    reach = 3 * np.median(np.diff(others))
+    for value in distinct[distinct < low][::-1]:
+        low = value if low - value <= reach else low
     for value, count in zip(distinct[is_suspect], counts[is_suspect], strict=True):
         gap = max(low - value, value - high) / (high - low)
-        # A lone 9 may well top a short scale, and -1 may precede 0 on one.
+        # A single digit may well end a short scale, and a value that repeats is more suspect.
         needed = 2.0 if 0 < abs(value) < 10 else 0.25 if value == 0 else 0.5 if count > 1 else 1.0
-        is_only_negative = value < 0 and len(others) > 2 and low >= 0 and low - value > 1
-        if gap > needed or (is_only_negative and not _steps_down_to(value, distinct)):
+        if gap > needed or (value < 0 <= low and len(others) > 2):
             codes.append(float(value))
     return sorted(codes)
-
-
-def _steps_down_to(value: float, distinct: Array) -> bool:
-    """Whether a scale runs on through zero to ``value``, as -2, -1, 0, 1 does."""
-    return bool(np.isin([0, -1, value + 1], distinct).all())
 
 
 def _isolated(distinct: Array) -> list[float]:
@@ -145,6 +155,7 @@ def _isolated(distinct: Array) -> list[float]:
     low, high = distinct[is_core][[0, -1]]
     codes: list[float] = []
     for gaps in (low - distinct, distinct - high):
-        if (gaps[gaps > 0] > 10 * (high - low)).all():
-            codes += distinct[gaps > 0].tolist()
+        beyond = distinct[gaps > 0]
+        if (gaps[gaps > 0] > 10 * (high - low)).all() and (beyond % 1 == 0).all():
+            codes += beyond.tolist()
     return codes

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from boldfold.cohort import adhd200
 from boldfold.cohort.layouts.bids import run_label
 from boldfold.cohort.layouts.walk import folders_in, names_in
 from boldfold.cohort.participants import read_participants, site_table, stack
@@ -48,7 +47,7 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
                 (person.name, f"{stub} holds only a header" if stub else "no scan found")
             )
     tables = [table for site in sites for table in _tables(site, own_names)]
-    by_folder = [(person.name, adhd200.site_name(person.parent.name)) for person in listings]
+    by_folder = [(person.name, person.parent.name) for person in listings]
     notes = [f"Of the atlases {', '.join(sorted(atlases))}, the study uses {atlas}."]
     return Manifest(
         "athena",

@@ -79,7 +79,8 @@ class Sidecars:
 
     def of(self, path: Path) -> dict[str, Any]:
         """Return a file's metadata: the nearer and the more specific sidecar wins."""
-        file, merged = parse(path.parent, path.name), {}
+        file = parse(path.parent, path.name)
+        merged: dict[str, Any] = {}
         folders = [path.parent]
         while folders[-1] != self._root and self._is_inside(folders[-1]):
             folders.append(folders[-1].parent)

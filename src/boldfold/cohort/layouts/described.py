@@ -101,7 +101,7 @@ class _Pattern:
         """Return the files of each row. Leading zeros are allowed if nothing matches without."""
         regexes = [self._regex(padding) for padding in ("", "0*")]
         own_numbers = set(_DIGITS.findall(" ".join(p for p in self.pieces if p not in self.cells)))
-        result = []
+        result: list[list[str]] = []
         for row in range(self.n_rows):
             values = {piece: cells[row] for piece, cells in self.cells.items()}
             filled = "".join(values.get(piece, piece) for piece in self.pieces)

@@ -9,10 +9,9 @@ from pathlib import Path
 from boldfold.cohort.layouts import bids
 from boldfold.cohort.layouts.bids import NIFTI, File
 from boldfold.cohort.layouts.walk import folders_in
-from boldfold.cohort.participants import match_ids, read_participants
+from boldfold.cohort.participants import read_participants
 from boldfold.cohort.records import Manifest, Scan
 from boldfold.errors import InputError
-from boldfold.formats.tables import read_result
 
 _ENDINGS = (
     *(f"_{suffix}{extension}" for suffix in ("bold", "mask", "probseg") for extension in NIFTI),
@@ -32,15 +31,13 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
     subjects = list(folders_in(root, "sub-"))
     files = {each.name: list(bids.subject_files(each, _ENDINGS)) for each in subjects}
     space, notes = _choose_space(files)
-    left_out = _exclusions(root, list(files))
-    excluded = {person for person, _ in left_out}
+    left_out = []
     scans: list[Scan] = []
     sidecars = bids.Sidecars(root)
-    for person in files.keys() - excluded:
-        found, reasons = _scans(person, files[person], space, sidecars)
+    for person, own in files.items():
+        found, reasons = _scans(person, own, space, sidecars)
         scans += found
         left_out += [(person, reason) for reason in reasons]
-    scans.sort(key=lambda scan: (scan.participant_id, scan.label))
     # fMRIPrep does not copy the table, which stays with the raw data above derivatives/.
     above = [each.parent for each in root.resolve().parents[:2] if each.name == "derivatives"]
     paths = [path for each in (root, *above) if (path := each / "participants.tsv").is_file()]
@@ -52,25 +49,12 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
 def _is_derivative(root: Path) -> bool:
     sample = islice(folders_in(root, "sub-"), _N_SAMPLED)
     files = (file for subject in sample for file in bids.subject_files(subject, _ENDINGS))
-    return (root / "exclusions.tsv").is_file() or any(
+    return any(
         file.entities.get("desc") in {"preproc", "confounds"}
         or file.suffix == "probseg"
         or file.extension in {".func.gii", ".dtseries.nii"}
         for file in files
     )
-
-
-def _exclusions(root: Path, people: list[str]) -> list[tuple[str, str]]:
-    if not (path := root / "exclusions.tsv").is_file():
-        return []
-    table = read_result(path).fillna("")
-    if not {"participant_id", "reason"} <= set(table.columns):
-        raise InputError(f"{path} must have the columns participant_id and reason.")
-    matches = match_ids(table["participant_id"], people)
-    return [
-        (matches.get(person, person), reason or f"listed in {path.name}")
-        for person, reason in zip(table["participant_id"], table["reason"], strict=True)
-    ]
 
 
 def _is_mni(file: File) -> bool:

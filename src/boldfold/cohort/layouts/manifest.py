@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from boldfold.cohort.description import FILE_COLUMNS
-from boldfold.cohort.layouts.bids import RUN_ENTITIES, Sidecars, run_label, with_sidecar
+from boldfold.cohort.layouts.bids import RUN_ENTITIES, Sidecars, parse, run_label, with_sidecar
 from boldfold.cohort.participants import find_name, read_participants, take_rows
 from boldfold.cohort.records import Manifest, Scan, Table
 from boldfold.cohort.values import MISSING, category
@@ -56,7 +56,8 @@ def from_table(table: Table, folder: Path, *, layout: str) -> Manifest:
         files = {
             n: folder / cells[row].replace("\\", "/") for n, cells in paths.items() if cells[row]
         }
-        entities = {
+        named = parse(folder, files["bold"].name).run if "bold" in files else {}
+        entities = named | {
             key: cells[row].removeprefix(f"{key}-")
             for key, cells in entity_cells.items()
             if cells[row].casefold() not in MISSING_WORDS

@@ -21,13 +21,8 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
     subjects = [subject for root in roots for subject in folders_in(root, "sub-")]
     sidecars = {root: bids.Sidecars(root) for root in roots}
     scans: list[Scan] = []
-    left_out, homes = [], {}
+    left_out = []
     for subject in subjects:
-        if homes.setdefault(subject.name, subject.parent) != subject.parent:
-            raise InputError(
-                f"{subject.name} is in both {homes[subject.name]} and {subject.parent}. Give each "
-                "person an ID of their own, or list the scans in a manifest."
-            )
         found, reasons = _scans(subject, sidecars[subject.parent])
         scans += found
         left_out += [(subject.name, reason) for reason in reasons]
@@ -36,9 +31,9 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
     tables = [
         _participants(root, own_names, is_site=root != folder)
         for root in roots
-        if (root / "participants.tsv").is_file() and root in homes.values()
+        if (root / "participants.tsv").is_file() and any(folders_in(root, "sub-"))
     ]
-    sites = [(person, root.name) for person, root in homes.items() if root != folder]
+    sites = [(each.name, each.parent.name) for each in subjects if each.parent != folder]
     tables = [
         *bids.session_tables(subjects, own_names),
         *stack(tables, f"the participants.tsv files of {folder}"),
