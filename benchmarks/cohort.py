@@ -1,0 +1,123 @@
+"""Reading tables and series, and finding a cohort."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import Row, Timing, scratch, timed
+from boldfold.cohort import DataDescription, Selection, load_cohort
+from boldfold.formats.series import read_series
+from boldfold.formats.tables import read_result, read_table, write_table
+
+
+def bench_read_series() -> Iterator[Row]:
+    """`read_series` finds the delimiter, header and label columns and checks the values, whereas
+    `pandas.read_csv` is told the delimiter and checks nothing. Best of three, files in memory.
+    """
+    with scratch(["adhd200-peking"]) as folder:
+        large = folder / "large.tsv"
+        values = np.random.default_rng(0).normal(size=(1200, 1000))
+        pd.DataFrame(values).add_prefix("r").to_csv(large, sep="\t", index=False, float_format="%f")
+        for name, paths in {
+            "194 real Athena files, 232 x 116": sorted(folder.glob("adhd200/*/*/sfnw*.1D")),
+            "one simulated TSV, 1,200 x 1,000": [large],
+        }.items():
+            ours, _ = timed(lambda paths=paths: [read_series(path) for path in paths], n_runs=3)
+            peer, _ = timed(lambda paths=paths: [_with_pandas(path) for path in paths], n_runs=3)
+            yield Timing("`read_series`", name, ours, "`pandas.read_csv`", peer)
+
+
+def _with_pandas(path: Path) -> np.ndarray:
+    return pd.read_csv(path, sep="\t", low_memory=False).select_dtypes("number").to_numpy()
+
+
+def _people(n_people: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "participant_id": [f"sub-{number:05}" for number in range(n_people)],
+            "site": rng.choice([f"site{number}" for number in range(20)], n_people),
+            "group": rng.choice(["control", "patient"], n_people),
+            "sex": rng.choice(["M", "F"], n_people),
+            "age": rng.uniform(8, 18, n_people).round(2),
+            "iq": rng.integers(70, 140, n_people),
+            "mean_fd": rng.lognormal(-2, 0.5, n_people).round(4),
+        }
+    )
+
+
+def bench_tables() -> Iterator[Row]:
+    """Simulated tables of seven columns. The floor is the bare pandas call, which neither finds
+    the delimiter and header nor guards against formulas. Best of three.
+    """
+    for n_people in (200, 100_000):
+        people, name = _people(n_people), f"{n_people:,} rows"
+        with scratch() as folder:
+            path = folder / "table.tsv"
+            for ours, other, floor in [
+                (
+                    partial(write_table, people),
+                    "to_csv",
+                    partial(people.to_csv, index=False, sep="\t"),
+                ),
+                (read_result, "read_csv", partial(pd.read_csv, sep="\t")),
+                (read_table, "read_csv", partial(pd.read_csv, sep="\t", dtype=str)),
+            ]:
+                seconds = [timed(partial(each, path), n_runs=3)[0] for each in (ours, floor)]
+                task = f"`{getattr(ours, 'func', ours).__name__}`"
+                yield Timing(task, name, seconds[0], f"pandas `{other}`", seconds[1], is_floor=True)
+
+
+def bench_load_cohort() -> Iterator[Row]:
+    """Simulated cohorts of empty files, with labels, covariates and a `--where` condition. The peer
+    for fMRIPrep's layout is pybids without validation or metadata, although boldfold reads the
+    sidecars too. The floor for the others is to read the table with pandas and to look up each
+    file once.
+    """
+    from bids import BIDSLayout, BIDSLayoutIndexer
+
+    options = {"target": "group", "control": "control", "where": "age < 17 AND mean_fd < 0.5"}
+    described = DataDescription(tables="manifest.tsv", series="rois/{participant_id}_*.tsv")
+    for n_people in (200, 10_000):
+        with scratch() as folder:
+            people = _people(n_people)
+            people["series"] = "rois/" + people["participant_id"] + "_rest.tsv"
+            write_table(people, folder / "manifest.tsv")
+            (folder / "rois").mkdir()
+            for name in people["series"]:
+                (folder / name).touch()
+            floor, _ = timed(partial(_look_up_files, folder), n_runs=3)
+            for kind, description in {"manifest": None, "`[data]` patterns": described}.items():
+                selection = Selection(description=description, **options)
+                ours, _ = timed(partial(load_cohort, folder, selection), n_runs=3)
+                name = f"{kind}, {n_people:,} participants"
+                yield Timing("`load_cohort`", name, ours, "table and files", floor, is_floor=True)
+    with scratch() as folder, warnings.catch_warnings(action="ignore"):
+        _write_derivatives(folder, _people(500))
+        ours, _ = timed(partial(load_cohort, folder, Selection(**options)), n_runs=3)
+        indexer = BIDSLayoutIndexer(validate=False, index_metadata=False)
+        peer, _ = timed(
+            lambda: BIDSLayout(folder, validate=False, is_derivative=True, indexer=indexer)
+        )
+        yield Timing("`load_cohort`", "fMRIPrep, 500 participants", ours, "pybids", peer)
+
+
+def _look_up_files(folder: Path) -> list[bool]:
+    names = pd.read_csv(folder / "manifest.tsv", sep="\t")["series"]
+    return [(folder / name).exists() for name in names]
+
+
+def _write_derivatives(folder: Path, people: pd.DataFrame) -> None:
+    write_table(people, folder / "participants.tsv")
+    for person in people["participant_id"]:
+        func, stem = folder / person / "func", f"{person}_task-rest"
+        func.mkdir(parents=True)
+        (func / f"{stem}_desc-confounds_timeseries.tsv").touch()
+        for end in ("preproc_bold.nii.gz", "brain_mask.nii.gz", "preproc_bold.json"):
+            (func / f"{stem}_space-MNI152NLin2009cAsym_desc-{end}").write_text(
+                '{"RepetitionTime": 2}'
+            )
