@@ -156,8 +156,13 @@ def _in_order(fit: "Solution", total: float) -> Decomposition:
     weights = fit.weights.numpy()
     order = np.argsort(-weights, kind="stable")
     loadings, temporal, spatial = (factor.numpy()[:, order] for factor in fit.factors)
-    congruence = (loadings.T @ loadings) * (temporal.T @ temporal) * (spatial.T @ spatial)
-    is_distinct = np.abs(np.triu(congruence, 1)).max() < 0.95
     temporal, spatial = orient(temporal, spatial)
-    explained, converged = min(fit.explained / total, 1.0), bool(fit.converged and is_distinct)
+    converged = fit.converged and _are_distinct([loadings, temporal, spatial])
+    explained = min(fit.explained / total, 1.0)
     return Decomposition(loadings, temporal, spatial, weights[order], explained, converged)
+
+
+def _are_distinct(factors: list[Array]) -> bool:
+    """No two components nearly repeat or cancel, or share a column and so can be mixed at will."""
+    congruence = np.abs([np.triu(factor.T @ factor, 1) for factor in factors])
+    return bool(congruence.prod(axis=0).max() < 0.9 and congruence.max() < 1 - 1e-6)

@@ -11,7 +11,7 @@ import numpy as np
 from boldfold.arrays import Array
 from boldfold.errors import InputError
 
-_DAMPING = 1e-5
+_DAMPING = 3e-6
 """Singular values of a cross-product below this share of the largest fade out of a rotation."""
 
 
@@ -73,19 +73,14 @@ def prepare(runs: Sequence[Array]) -> Array:
     (at most n_locations + 1, n_locations) float32 array
         Normalised. Its rows need not be frames, so do not filter or truncate it.
     """
-    weighted = [normalise(run) * len(run) ** 0.5 for run in runs]
-    widths = sorted({run.shape[1] for run in weighted})
-    if len(widths) != 1:
-        raise InputError(
-            f"Expected one or more runs with the same locations, but found {len(weighted)} "
-            f"with {widths} locations. Sample all runs with one atlas or mesh."
-        )
-    joined = np.concatenate(weighted)
-    if len(joined) > widths[0] + 1:
+    runs = [normalise(run) for run in runs]
+    n_locations = _count_locations(runs)
+    joined = runs[0] if len(runs) == 1 else np.vstack([run * len(run) ** 0.5 for run in runs])
+    if len(joined) > n_locations + 1:
         # The last columns of this Q are orthogonal to the constant, so the result stays centred.
-        centred_frames = np.linalg.qr(np.ones((widths[0] + 1, 1)), mode="complete").Q[:, 1:]
+        centred_frames = np.linalg.qr(np.ones((n_locations + 1, 1)), mode="complete").Q[:, 1:]
         joined = centred_frames @ np.linalg.qr(joined, mode="r")
-    return normalise(joined).astype(np.float32, copy=False)
+    return as_normalised(joined)
 
 
 def brainsync(reference: Array, series: Array) -> Array:
@@ -104,14 +99,16 @@ def brainsync(reference: Array, series: Array) -> Array:
     -------
     (n_reference_frames, n_locations) array
     """
+    from scipy.linalg import qr, svd  # NumPy's would work in float64, in twice the time
+
     reference, series = normalise(reference), normalise(series)
-    if reference.shape[1] != series.shape[1]:
-        raise InputError(
-            f"The reference has {reference.shape[1]} locations and the series {series.shape[1]}. "
-            "Give both as (n_frames, n_locations), on the same locations."
-        )
-    left, _, right = np.linalg.svd(reference @ series.T, full_matrices=False)
-    return (left @ right) @ series
+    frames = None
+    if _count_locations([reference, series]) < min(len(reference), len(series)):
+        # Both runs lie in as many dimensions as there are locations: rotate within those.
+        frames, reference = qr(reference, mode="economic", check_finite=False)
+        series = qr(series, mode="raw", check_finite=False)[1]
+    left, _, right = svd(reference @ series.T, full_matrices=False, check_finite=False)
+    return (left if frames is None else frames @ left) @ right @ series
 
 
 def group_brainsync(runs: Sequence[Array], *, seed: int = 0, start: Array | None = None) -> Array:
@@ -132,8 +129,10 @@ def group_brainsync(runs: Sequence[Array], *, seed: int = 0, start: Array | None
         Defined up to a rotation of time.
     """
     runs = [normalise(run) for run in runs]
+    n_locations = _count_locations(runs)
     if start is None:
-        start = np.random.default_rng(seed).standard_normal(max(run.shape for run in runs))
+        shape = (max(map(len, runs)), n_locations)
+        start = np.random.default_rng(seed).standard_normal(shape).astype(runs[0].dtype)
     while True:
         mean = synchronised_mean(start, runs)
         if np.linalg.norm(mean - start) <= 1e-3 * np.linalg.norm(start):
@@ -154,7 +153,7 @@ def rotation(cross: Array) -> Array:
     """The polar factor of ``cross``, which solves the rectangular Procrustes problem.
 
     An SVD would pair the null directions arbitrarily. Fading them out smoothly instead makes the
-    rotation unique and continuous whatever the ranks, and `eigh` takes a third of the time.
+    rotation unique and continuous whatever the ranks.
     """
     precise = cross.astype(np.float64, copy=False)
     squares, directions = np.linalg.eigh(precise @ precise.T)
@@ -173,6 +172,16 @@ def _as_series(series: Array) -> Array:
             "numbers of shape (n_frames, n_locations), with at least 2 frames."
         )
     return series if series.dtype == np.float32 else series.astype(np.float64, copy=False)
+
+
+def _count_locations(runs: Sequence[Array]) -> int:
+    counts = sorted({run.shape[1] for run in runs})
+    if len(counts) != 1:
+        raise InputError(
+            f"Found {len(runs)} runs with {counts} locations. Give one or more runs of shape "
+            "(n_frames, n_locations), all on the same locations."
+        )
+    return counts[0]
 
 
 def _sums(series: Array) -> Array:

@@ -100,4 +100,4 @@ def _is_confirmed(template: Array, seen: Iterable[Array], unseen: Iterable[Array
 
 def _variance_shares(basis: Array, runs: Iterable[Array]) -> Array:
     shares = [np.square(basis @ run.T).sum(axis=1) / np.vdot(run, run) for run in runs]
-    return np.mean(shares, axis=0, dtype=np.float64)
+    return np.array(shares, np.float64).mean(axis=0)
