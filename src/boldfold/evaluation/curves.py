@@ -45,9 +45,14 @@ def _roc(rows: Scored) -> Array:
     rise, length = (np.bincount(piece, each)[weight > 0] for each in (pairs * is_case, pairs))
     block, weight = group_codes(block[weight > 0]), weight[weight > 0]
     end = np.cumsum(length / weight) - 2 * block
+    # The mean curve's slope rises by a piece's share where the piece starts, and falls at its end.
+    slope = rise * weight / length / rise.sum()
+    knots = np.concatenate([end - length / weight, end])
+    order = np.argsort(knots)
+    slopes = np.cumsum(np.concatenate([slope, -slope])[order])
+    heights = np.cumsum(np.append(0, slopes[:-1] * np.diff(knots[order])))
     progress = np.linspace(0, 2, 2 * _N_STEPS + 1)
-    done = np.clip(1 - (end - progress[:, None]) * (weight / length), 0, 1)
-    sensitivity = done @ rise / rise.sum()
+    sensitivity = np.interp(progress, knots[order], heights)
     return np.column_stack([progress - sensitivity, sensitivity]).round(9).clip(0, 1)
 
 

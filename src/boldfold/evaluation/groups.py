@@ -35,6 +35,14 @@ def quantile_bins(values: Array, n_bins: int) -> Array:
     return group_codes((middles * n_bins).astype(int)[codes])
 
 
+def families_by_size(families: ArrayLike) -> list[Array]:
+    """Row numbers as one (n_families, family_size) array for each size."""
+    codes = group_codes(families)
+    order = np.argsort(codes, kind="stable")
+    sizes = np.bincount(codes)[codes[order]]
+    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
+
+
 def families_by_kind(families: ArrayLike, strata: Array) -> dict[tuple[int, ...], Array]:
     """Collect the families whose members lie in the same strata.
 
@@ -43,11 +51,10 @@ def families_by_kind(families: ArrayLike, strata: Array) -> dict[tuple[int, ...]
     dict
         For each sorted tuple of strata, the rows (n_families, family_size) of its families.
     """
-    codes = group_codes(families)
-    order = np.lexsort((strata, codes))
-    ends = np.cumsum(np.bincount(codes)).tolist()
-    rows, ordered = order.tolist(), strata[order].tolist()
-    kinds: dict[tuple[int, ...], list[list[int]]] = {}
-    for start, end in zip([0, *ends], ends, strict=False):
-        kinds.setdefault(tuple(ordered[start:end]), []).append(rows[start:end])
-    return {kind: np.array(kinds[kind]) for kind in sorted(kinds)}
+    kinds = {}
+    for rows in families_by_size(families):
+        rows = np.take_along_axis(rows, strata[rows].argsort(axis=1, kind="stable"), axis=1)
+        kind = group_codes(*strata[rows].T)
+        for members in np.split(rows[kind.argsort(kind="stable")], np.bincount(kind).cumsum()[:-1]):
+            kinds[tuple(strata[members[0]].tolist())] = members
+    return dict(sorted(kinds.items()))

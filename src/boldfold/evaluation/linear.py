@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
 from boldfold.arrays import Array
-from boldfold.evaluation.groups import families_by_kind, group_codes, group_sums
+from boldfold.evaluation.groups import families_by_size, group_codes, group_sums
 
 _PEOPLE_PER_TERM = 5
 
@@ -111,7 +111,7 @@ def _with_errors(
     """Give errors to slopes that are ``weights @ outcomes``, correcting for family leverage."""
     codes = group_codes(families)
     scaled = np.empty(len(codes))
-    for rows in families_by_kind(codes, np.zeros(len(codes), int)).values():
+    for rows in families_by_size(codes):
         leverage, axes = np.linalg.eigh(basis[rows] @ basis[rows].transpose(0, 2, 1))
         gain = np.where(leverage < 1 - 1e-8, 1 - leverage, np.inf) ** -0.5
         along = np.einsum("fik,fi->fk", axes, weights[rows])
