@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from boldfold.errors import InputError, ResourceError
-from boldfold.runtime import Cache, output_folder
+from boldfold.runtime import Cache, claim_folder, output_folder
 
 OLD = {"metrics.tsv": "old", "stale/deep/a.tsv": "old", "swap": "old", "turn/a": "old"}
 NEW = {"metrics.tsv": "new", "model/model.json": "new", "swap/a": "new", "turn": "new"}
@@ -60,6 +60,21 @@ def test_a_folder_that_holds_only_our_cache_is_accepted(tmp_path):
 def test_a_file_cannot_be_the_output_folder(out, name):
     with pytest.raises(InputError, match="Choose another folder"):
         publish(out / name, NEW)
+
+
+def test_a_folder_that_an_array_claimed_and_filled_is_accepted(tmp_path):
+    for name in ("derivatives/a", "derivatives/b"):
+        claim_folder(tmp_path)
+        write(tmp_path, {name: "done"})
+    publish(tmp_path, NEW)
+    assert visible(tmp_path) == NEW | {"derivatives/a": "done", "derivatives/b": "done"}
+
+
+def test_a_claim_disturbs_neither_a_live_run_nor_its_results(out):
+    with output_folder(out):
+        claim_folder(out)
+    with output_folder(out) as folder:
+        assert folder.is_current("old")
 
 
 def test_one_kind_of_output_never_replaces_another(out):

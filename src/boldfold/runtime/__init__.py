@@ -3,7 +3,7 @@
 from boldfold.runtime.cache import Cache, Entry, Task, fingerprint
 from boldfold.runtime.failures import interrupt_on_sigterm, resource_errors
 from boldfold.runtime.limits import available_cores, available_memory_bytes, parse_memory
-from boldfold.runtime.output import OutputFolder, output_folder
+from boldfold.runtime.output import OutputFolder, claim_folder, output_folder
 from boldfold.runtime.runner import Progress, Runner
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Task",
     "available_cores",
     "available_memory_bytes",
+    "claim_folder",
     "fingerprint",
     "interrupt_on_sigterm",
     "output_folder",

@@ -97,7 +97,7 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind not in "biufc":
             return value.tolist()
-        content = hashlib.sha256(np.ascontiguousarray(value)).hexdigest()
+        content = hashlib.sha256(value.ravel().view(np.uint8).data).hexdigest()
         return {"<array>": [value.dtype.str, value.shape, content]}
     if isinstance(value, set | frozenset):
         return {"<set>": sorted(map(_ENCODER.encode, value))}

@@ -5,7 +5,6 @@ marker is rewritten to name them before any is moved. That one atomic write is t
 return: a run killed before it leaves the old results, and after it the next run finishes the move.
 """
 
-import errno
 import json
 import os
 import shutil
@@ -104,8 +103,7 @@ class OutputFolder:
                     folder.rmdir()
 
     def _write(self, marker: _Marker) -> None:
-        with atomic_path(self.path / _MARKER) as path:
-            path.write_bytes(json.dumps(asdict(marker), indent=1).encode())
+        _write_marker(self.path, marker)
         self._marker = marker
 
 
@@ -119,22 +117,17 @@ def output_folder(path: Path, *, kind: str = "study") -> Iterator[OutputFolder]:
     from filelock import FileLock, Timeout
 
     path = Path(path).absolute()
+    claim_folder(path, kind=kind)  # before the lock, whose file must not land in a foreign folder
     lock = FileLock(path / _LOCK, timeout=0)
     with resource_errors(path):
         try:
-            _claim(path, kind)  # before the lock, whose file must not land in a foreign folder
-            path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
             raise InputError(
                 f"Another boldfold run is writing to {path}. Wait for it, or choose another folder."
             ) from None
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            raise InputError(
-                f"Cannot write results to {path}: {error.strerror}. Choose another folder."
-            ) from None
+        except PermissionError as error:
+            raise _unwritable(path, error) from None
         try:
             folder = OutputFolder(path, _claim(path, kind))
             folder._write(folder._marker)
@@ -144,6 +137,24 @@ def output_folder(path: Path, *, kind: str = "study") -> Iterator[OutputFolder]:
             yield folder
         finally:
             lock.release()
+
+
+def claim_folder(path: Path, *, kind: str = "study") -> None:
+    """Mark a folder as ours without locking it, refusing those that `output_folder` refuses.
+
+    This is for the jobs of an array, which fill a study's cache and derivatives side by side.
+    """
+    try:
+        with resource_errors(path):
+            marker = _claim(path, kind)
+            if not (path / _MARKER).exists():
+                _write_marker(path, marker)
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write results to {path}: {error.strerror}. Choose another folder.")
 
 
 def _claim(path: Path, kind: str) -> _Marker:
@@ -169,6 +180,11 @@ def _claim(path: Path, kind: str) -> _Marker:
         f"{path} is not a boldfold output folder, and is not empty: it holds {content[0]!r}. "
         "Choose a new or empty folder."
     )
+
+
+def _write_marker(folder: Path, marker: _Marker) -> None:
+    with atomic_path(folder / _MARKER) as path:
+        path.write_bytes(json.dumps(asdict(marker), indent=1).encode())
 
 
 def _read_marker(folder: Path) -> _Marker | None:

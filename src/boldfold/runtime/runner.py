@@ -183,7 +183,7 @@ class Runner:
             if not is_visible(Path(batch[n_done - 1][0].path)):
                 raise unshared_cache(self.cache.root, "A worker's result is not in the cache")
             waiting.extendleft(reversed(batch[n_done:]))
-            size = 4 * n_done if seconds < BATCH_SECONDS / 4 else n_done
+            size = int(n_done * BATCH_SECONDS / max(seconds, BATCH_SECONDS / 4))
             yield batch[:n_done]
 
     def _fit(self, batches: list[list[Job]], task_bytes: int) -> bool:

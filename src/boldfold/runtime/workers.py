@@ -24,6 +24,10 @@ BATCH_SECONDS = 0.25
 _CONNECT_SECONDS = 30
 _PR_SET_PDEATHSIG = 1
 
+# In a young process glibc hands each task's arrays back to the system, and the next task faults
+# them in again. These are the thresholds that it would grow to by itself (see `man mallopt`).
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
+
 # Thread counts and random seeds belong to a process, and a Dask worker may have several threads.
 _ONE_BATCH_AT_A_TIME = threading.RLock()
 
@@ -74,7 +78,7 @@ class LocalWorkers:
             size,
             initializer=_prepare_worker,
             initargs=(os.getpid(),),
-            env=dict.fromkeys(THREAD_VARIABLES, "1"),
+            env=dict.fromkeys(THREAD_VARIABLES, "1") | _KEEP_FREED_MEMORY,
         )
         if sys.platform != "win32":
             from multiprocessing import resource_tracker
