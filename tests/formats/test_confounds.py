@@ -41,8 +41,9 @@ def test_old_names_are_read_as_the_new(tmp_path):
     assert table.n_unsteady_frames() == 1
 
 
-def test_spm_motion_needs_no_header(tmp_path):
-    np.savetxt(tmp_path / "rp_rest.txt", MOTION, fmt="%16.7e")
+@pytest.mark.parametrize("number", ["%16.7e", "%16.7e\t"])
+def test_spm_motion_needs_no_header(tmp_path, number):
+    np.savetxt(tmp_path / "rp_rest.txt", MOTION, fmt=number)
     np.testing.assert_allclose(read_confounds(tmp_path / "rp_rest.txt").motion(), MOTION, rtol=1e-6)
 
 
@@ -84,6 +85,7 @@ def test_a_later_hole_is_refused_with_column_and_row(tmp_path, name):
     [
         ("", "is empty"),
         ("csf\n", "no rows"),
+        ("Run 1\t\t\nx\ty\tz\n1\t2\t3\n", "Remove any title"),
         ("csf\trmsd\n1\t2\n3\n", "row 2 has 1 cells"),
         ("csf\tCSF\n1\t2\n", "two different columns"),
     ],

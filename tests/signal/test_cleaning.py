@@ -119,6 +119,14 @@ def test_filtering_does_not_bring_the_confounds_back(kept):
     assert largest_correlation(filter_confounds=False) > 0.1
 
 
+@pytest.mark.parametrize("band_hz", [(0.01, 0.1), (0, 0.1), (0.02, 0)])
+def test_without_confounds_cleaning_is_detrending_and_the_band_pass(band_hz):
+    series, timing = noise(N_FRAMES, 5), {"tr_seconds": 2, "band_hz": band_hz}
+    expected = band_pass(regress(series), **timing)
+    found = plan_cleaning(series, NO_CONFOUNDS, ALL, **timing).filtered(series)
+    assert_matches(found, expected - expected.mean(axis=0))
+
+
 def test_the_cleaned_series_has_no_power_outside_the_band():
     series, confounds = noise(256, 5), noise(256, 26, seed=1)
     filtered = plan_cleaning(series, confounds, np.ones(256, bool), **TIMING).filtered(series)
@@ -139,7 +147,7 @@ def test_a_series_made_of_confounds_and_trend_vanishes():
     [
         (noise(N_FRAMES, 300), 0.02),
         (lfilter([1], [1, -0.9], noise(N_FRAMES, 300), axis=0), 0.02),
-        (SINE, 0.1),
+        (SINE, 0.03),
     ],
     ids=["white", "slow", "sine"],
 )

@@ -1,6 +1,6 @@
 """Confounds tables: fMRIPrep's, under old and new names, and SPM's ``rp_*.txt``.
 
-Programs write these files, so they are read strictly, and without pandas, whose import takes
+Programs write these files, so they are read strictly and without pandas, whose import takes
 as long as a whole run's maps.
 """
 
@@ -14,9 +14,10 @@ import numpy as np
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
+from boldfold.formats.text import DELIMITERS, MISSING_WORDS, name_key, read_text, split_rows
 
 MOTION_COLUMNS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
-MAX_BYTES = 256 * 2**20
+MAX_BYTES = 250_000_000
 _MAX_ROTATION_RADIANS = 1.0
 _OLD_NAMES = {"x": "trans_x", "y": "trans_y", "z": "trans_z"}
 _DIFFERENCES = re.compile(r".*derivative1.*|framewise_displacement|rmsd|.*dvars")
@@ -44,7 +45,7 @@ class Confounds:
         if f"{name}_derivative1" in self.cells:  # a hole there casts doubt on the column itself
             self.column(f"{name}_derivative1")
         values = np.array([_number(cell) for cell in self.cells[name]])
-        if _DIFFERENCES.fullmatch(name) and self.cells[name][0].lower() in {"n/a", "nan", ""}:
+        if _DIFFERENCES.fullmatch(name) and self.cells[name][0].lower() in MISSING_WORDS:
             values[0] = 0
         if (holes := np.flatnonzero(~np.isfinite(values))).size:
             raise InputError(
@@ -75,7 +76,7 @@ class Confounds:
 
 
 def read_confounds(path: Path) -> Confounds:
-    """Read a ``.tsv`` or ``.csv`` table with a header, or six motion columns in a ``.txt``."""
+    """Read a table with a header, or six motion columns in a ``.txt``."""
     rows = _read_rows(path)
     if not math.isnan(_number(rows[0][0])):
         if path.suffix != ".txt" or len(rows[0]) != len(MOTION_COLUMNS):
@@ -91,7 +92,7 @@ def read_confounds(path: Path) -> Confounds:
         if len(row) != len(names):
             raise InputError(
                 f"{path}: row {number} has {len(row)} cells, but the first line has {len(names)}. "
-                "Give the table as it was written: a header, then tab-separated numbers."
+                "Give the table as it was written: one line of names, then numbers only."
             )
     cells: dict[str, tuple[str, ...]] = {}
     for name, column in zip(names, zip(*rows[1:], strict=True), strict=True):
@@ -101,28 +102,27 @@ def read_confounds(path: Path) -> Confounds:
 
 
 def _read_rows(path: Path) -> list[list[str]]:
+    lines = read_text(path, max_bytes=MAX_BYTES).splitlines()
+    if path.suffix == ".txt":  # MATLAB pads numbers with spaces, tabs or both
+        lines = [line.expandtabs(1) for line in lines]
+    first = next((line for line in lines if line.strip()), "")
+    delimiter = next((mark for mark in DELIMITERS if mark in first), "\t")
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB. Give one run's confounds.")
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-        if path.suffix == ".txt":
-            rows = [line.split() for line in lines]
-        else:
-            rows = list(csv.reader(lines, delimiter="," if path.suffix == ".csv" else "\t"))
-    except (OSError, UnicodeDecodeError, csv.Error) as error:
-        raise InputError(
-            f"{path} cannot be read as UTF-8 text ({error}). Check the path, or fetch it again."
-        ) from error
-    rows = [cells for row in rows if any(cells := [cell.strip() for cell in row])]
+        rows = [[cell.strip() for cell in row] for row in split_rows(lines, delimiter)]
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table ({error}). Give the run's confounds.") from error
+    rows = [row for row in rows if any(row)]
     if not rows:
         raise InputError(f"{path} is empty. Copy or download it again.")
+    if rows[0].count("") > 1:
+        raise InputError(f"{path}: the first line must name every column. Remove any title.")
     return rows
 
 
 def _current_name(name: str) -> str:
     """fMRIPrep wrote ``WhiteMatter``, ``X`` and ``aCompCor00`` before it took up snake case."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=Cor)(?=\d)|[ -]+", "_", name).lower()
-    return _OLD_NAMES.get(words, words)
+    key = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=Cor)(?=\d)", "_", name))
+    return _OLD_NAMES.get(key, key)
 
 
 def _number(cell: str) -> float:

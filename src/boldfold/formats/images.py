@@ -19,6 +19,7 @@ from nibabel.spatialimages import HeaderDataError
 from boldfold.arrays import Array
 from boldfold.errors import InputError
 from boldfold.formats.atomic import atomic_path
+from boldfold.formats.text import check_file
 
 MAX_VOXELS = 512**3
 MAX_FRAMES = 10_000
@@ -41,14 +42,7 @@ def open_image(path: Path, *, ndim: int) -> Any:
 
     Trailing axes of length one are tolerated, so use ``image.shape[:ndim]``.
     """
-    if path.is_symlink() and not path.exists():
-        raise InputError(
-            f"{path} is a link to a file that is absent. In a DataLad dataset, run `datalad get`."
-        )
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Check the path.")
-    if path.stat().st_size == 0:
-        raise InputError(f"{path} is empty. Copy or download it again.")
+    check_file(path, max_bytes=8 * MAX_VALUES)
     with _naming_damage(path):
         image: Any = nib.load(path)
     if not isinstance(image, nib.Nifti1Pair | nib.MGHImage):

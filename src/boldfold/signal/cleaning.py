@@ -10,10 +10,12 @@ import numpy as np
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
-from boldfold.signal.spectra import band_bins, band_pass, padded_length, sample_locations
+from boldfold.signal.spectra import band_bins, padded_length, sample_locations
 
 MIN_FREEDOM = 10
 MIN_BAND_FREEDOM = 4
+_N_EM_STEPS = 4
+_NUGGET = 1e-5  # a share of white noise, which keeps a covariance invertible
 
 
 @dataclass(frozen=True)
@@ -110,11 +112,12 @@ def plan_cleaning(
         )
     residual = _without(np.eye(len(times)), design)
     bridge, levelled = _bridges(residual @ sample_locations(series)[kept], kept)
-    passed = band_pass(bridge, tr_seconds=tr_seconds, band_hz=band_hz)[kept]
+    waves = _waves(n_frames, bins)
+    passed = waves[kept] @ (waves - waves.mean(axis=0)).T @ bridge
     leaks = _span(passed.T @ nuisance) if filter_confounds else nuisance[:, :0]
     n_projected = min(leaks.shape[1], band_freedom // 2)
     filtered = passed @ _without(residual, leaks[:, :n_projected])
-    waves = _waves(times, np.arange(bins.start, bins.stop) / padded_length(n_frames))
+    waves = np.linalg.qr(waves[kept] - waves[kept].mean(axis=0)).Q
     return Cleaner(
         kept=kept,
         to_unfiltered=levelled @ residual,
@@ -133,11 +136,10 @@ def _bridges(residuals: Array, kept: Array) -> tuple[Array, Array]:
     so the second matrix also restores, frequency by frequency, the power that is lost.
     """
     n_frames = len(kept)
-    bridge = np.eye(n_frames)[:, kept]
     if kept.all():
-        return bridge, bridge
-    covariance = _autocorrelation(residuals, kept)
-    bridge[~kept] = np.linalg.solve(covariance[kept][:, kept], covariance[kept][:, ~kept]).T
+        return np.eye(n_frames), np.eye(n_frames)
+    covariance = _autocovariance(_unit_columns(residuals), kept)
+    bridge = _expectation(covariance, kept)
     response = np.fft.rfft(bridge, axis=0)
     cross = np.fft.rfft(covariance, axis=0)
     whole = (cross * np.fft.rfft(np.eye(n_frames), axis=0).conj()).real.sum(axis=1)
@@ -146,17 +148,31 @@ def _bridges(residuals: Array, kept: Array) -> tuple[Array, Array]:
     return bridge, np.fft.irfft(gain[:, None] * response, n=n_frames, axis=0)
 
 
-def _autocorrelation(residuals: Array, kept: Array) -> Array:
-    """The ``(n_frames, n_frames)`` stationary correlation that the locations share."""
+def _expectation(covariance: Array, kept: Array) -> Array:
+    bridge = np.eye(len(kept))[:, kept]
+    bridge[~kept] = np.linalg.solve(covariance[kept][:, kept], covariance[kept][:, ~kept]).T
+    return bridge
+
+
+def _autocovariance(residuals: Array, kept: Array) -> Array:
+    """The stationary ``(n_frames, n_frames)`` covariance that the locations share.
+
+    It is found by expectation-maximisation from white noise. Averaging the observed pairs of
+    each lag instead gives an indefinite matrix, and wild values in the gaps.
+    """
     frames = np.arange(len(kept))
     lags = np.abs(np.subtract.outer(frames, frames))
-    observed, unit = lags[kept][:, kept].ravel(), _unit_columns(residuals)
-    sums = np.bincount(observed, (unit @ unit.T).ravel(), len(kept))
-    by_lag = sums / np.maximum(np.bincount(observed, minlength=len(kept)), 1)
-    # Gaps can make the estimate indefinite: taper the long lags, then keep the spectrum positive.
-    power = np.fft.hfft(by_lag * np.exp(-((6 * frames / len(kept)) ** 2)))
-    floor = 1e-4 * power.mean() + np.finfo(np.float32).tiny
-    return np.fft.ihfft(np.maximum(power, floor)).real[lags]
+    n_pairs = len(kept) * np.where(frames > 0, 2, 1)
+    covariance = np.eye(len(kept)) / kept.sum()
+    for _ in range(_N_EM_STEPS):
+        bridge = _expectation(covariance, kept)
+        filled = bridge @ residuals
+        moments = filled @ filled.T / residuals.shape[1]
+        moments[~kept] += covariance[~kept] - bridge[~kept] @ covariance[kept]
+        by_lag = np.bincount(lags.ravel(), moments.ravel()) / n_pairs
+        by_lag[0] += _NUGGET / len(kept)
+        covariance = by_lag[lags]
+    return covariance
 
 
 def _trends(times: Array, order: int) -> Array:
@@ -164,10 +180,12 @@ def _trends(times: Array, order: int) -> Array:
     return np.linalg.qr(np.vander(scaled, order + 1, increasing=True)).Q
 
 
-def _waves(times: Array, cycles_per_frame: Array) -> Array:
-    phases = 2 * np.pi * np.outer(times, cycles_per_frame)
-    waves = np.hstack([np.cos(phases), np.sin(phases)])
-    return np.linalg.qr(waves - waves.mean(axis=0)).Q
+def _waves(n_frames: int, bins: slice) -> Array:
+    """The band's cosines and sines, scaled so that ``waves @ waves.T`` is the ideal filter."""
+    length, cycles = padded_length(n_frames), np.arange(bins.start, bins.stop)
+    phases = 2 * np.pi / length * np.outer(np.arange(n_frames), cycles)
+    scale = np.sqrt(np.where(2 * cycles % length == 0, 1, 2) / length)
+    return np.hstack([np.cos(phases) * scale, np.sin(phases) * scale])
 
 
 def _detrended(confounds: Array, trends: Array) -> Array:

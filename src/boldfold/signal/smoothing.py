@@ -14,11 +14,13 @@ def smooth(volumes: Array, *, voxel_mm: Sequence[float] | Array, fwhm_mm: float)
     As in SPM, values that are not finite count as 0, and so does all that lies beyond the first
     two axes; along the third, the weights that stay inside are rescaled to sum to 1.
     """
-    finite = np.nan_to_num(volumes, nan=0, posinf=0, neginf=0)
-    finite = finite.astype(np.result_type(finite, np.float32), copy=False)
     kernels = _kernels(volumes.shape[:3], voxel_mm=voxel_mm, fwhm_mm=fwhm_mm)
     kernels[2] /= kernels[2].sum(axis=1, keepdims=True)
-    return _convolve(finite, kernels)
+    smoothed = np.array(volumes, np.result_type(volumes, np.float32), order="F")
+    for frame in smoothed.T.reshape(-1, *volumes.shape[2::-1]):
+        frame[~np.isfinite(frame)] = 0
+        frame[:] = _convolve(frame, kernels[::-1])
+    return smoothed
 
 
 def smooth_within(
@@ -57,7 +59,8 @@ def _convolve(volumes: Array, kernels: Sequence[Array]) -> Array:
     shape = volumes.shape
     for axis, kernel in enumerate(kernels):
         stacked = volumes.reshape(math.prod(shape[:axis]), shape[axis], -1)
-        volumes = kernel.astype(volumes.dtype) @ stacked
+        kernel = kernel.astype(volumes.dtype)
+        volumes = kernel @ stacked if stacked.shape[2] > 1 else stacked[..., 0] @ kernel.T
     return volumes.reshape(shape)
 
 

@@ -11,6 +11,7 @@ from boldfold.errors import InputError
 # ideal or Butterworth filter leaves under a thousandth.
 _STOP_BAND_POWER = 3e-3
 _N_SAMPLED_LOCATIONS = 256
+_BLOCK_VALUES = 2**16
 
 
 def padded_length(n_frames: int) -> int:
@@ -63,11 +64,19 @@ def band_pass(series: Array, *, tr_seconds: float, band_hz: tuple[float, float])
     -------
     ``(n_frames, n_locations)``; float32 stays float32.
     """
+    from scipy import fft  # twice as fast as NumPy's in float32, but slow to import
+
     series = np.asarray(series)
     bins = band_bins(len(series), tr_seconds=tr_seconds, band_hz=band_hz)
-    coefficients = spectrum(series - series.mean(axis=0))
-    coefficients[: bins.start] = coefficients[bins.stop :] = 0
-    return np.fft.irfft(coefficients, axis=0)[: len(series)]
+    columns, length = series.reshape(len(series), -1), padded_length(len(series))
+    filtered = np.empty(columns.shape, np.result_type(series, np.float32))
+    step = max(_BLOCK_VALUES // length, 16)
+    for start in range(0, columns.shape[1], step):
+        block = columns[:, start : start + step]
+        coefficients = fft.rfft(block - block.mean(axis=0), length, axis=0)
+        coefficients[: bins.start] = coefficients[bins.stop :] = 0
+        filtered[:, start : start + step] = fft.irfft(coefficients, axis=0)[: len(series)]
+    return filtered.reshape(series.shape)
 
 
 def sample_locations(series: Array) -> Array:

@@ -135,7 +135,7 @@ def _regressors(table: Confounds, n_dropped: int, denoise: Denoise) -> tuple[Arr
     if names and not columns:
         raise InputError(
             f"{table.path} holds none of the confounds {', '.join(names)}. Give fMRIPrep's "
-            "tab-separated table or SPM's rp_*.txt, or name its columns under [denoise]."
+            "table or SPM's rp_*.txt, or name its columns under [denoise]."
         )
     notes = [f"The confounds table lacks {name}, which was not regressed out." for name in absent]
     return np.hstack([np.empty((table.n_frames - n_dropped, 0)), *columns]), notes
