@@ -153,3 +153,9 @@ def test_fusion_weights_each_model_by_its_evidence_and_survives_export():
     assert brier["imaging"] == pytest.approx(brier["connectivity"], abs=1e-3)
     assert brier["combined"] < brier["covariates"] - 0.02
     assert brier["majority"] == pytest.approx(0.25, abs=1e-3)
+
+
+def test_a_number_far_beyond_the_training_range_is_missing_even_in_a_batch_of_one():
+    coding = TableFeatures().fit([{"iq": 80.0}, {"iq": 130.0}])
+    assert np.isnan(TableFeatures().transform(coding, [{"iq": 9999.0}])).all()
+    assert TableFeatures().transform(coding, [{"iq": 160.0}]).item() == 160

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from boldfold.arrays import Array
+from boldfold.arrays import Array, Tree
 from boldfold.models.people import People, site_numbers
 from boldfold.models.table import TableFeatures
 
@@ -23,7 +23,7 @@ class Harmoniser:
 
     sites: list[str]
     means: Array
-    confound_levels: dict[str, list[str]]
+    confound_coding: Tree
     confound_means: Array
     confound_slopes: Array
     scales: Array
@@ -38,8 +38,8 @@ class Harmoniser:
         ]
         numbers = site_numbers(people.sites, sites)
         means = _site_means(features, numbers, len(sites))
-        levels = TableFeatures().fit(people.confounds)
-        confounds = _encode(levels, people)
+        coding = TableFeatures().fit(people.confounds)
+        confounds = _encode(coding, people)
         confound_means = _site_means(confounds, numbers, len(sites))
         confounds = _centre(confounds, confound_means, numbers)
         units = _spread(confounds)
@@ -48,13 +48,13 @@ class Harmoniser:
             features.dtype
         ) @ centred
         scales = _spread(centred) if standardise else np.ones(1, features.dtype)
-        return cls(sites, means, levels, confound_means, slopes, scales)
+        return cls(sites, means, coding, confound_means, slopes, scales)
 
     def transform(self, features: Array, people: People) -> Array:
         """Return the harmonised ``(n_people, n_features)``, which hold no NaN."""
         numbers = site_numbers(people.sites, self.sites)
         centred = _centre(features, self.means, numbers)
-        if self.confound_levels:
+        if self.confound_coding:
             centred -= self._confounds(people, numbers).astype(centred.dtype) @ self.confound_slopes
         centred /= self.scales
         return centred
@@ -66,12 +66,12 @@ class Harmoniser:
         return np.hstack([np.eye(len(self.sites) + 1)[numbers], confounds / _spread(confounds)])
 
     def _confounds(self, people: People, numbers: Array) -> Array:
-        confounds = _encode(self.confound_levels, people)
+        confounds = _encode(self.confound_coding, people)
         return _centre(confounds, self.confound_means, numbers)
 
 
-def _encode(levels: dict[str, list[str]], people: People) -> Array:
-    return TableFeatures().transform(levels, people.confounds or [{}] * len(people.sites))
+def _encode(coding: Tree, people: People) -> Array:
+    return TableFeatures().transform(coding, people.confounds or [{}] * len(people.sites))
 
 
 def _site_means(values: Array, numbers: Array, n_sites: int) -> Array:

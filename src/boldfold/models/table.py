@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from boldfold.arrays import Array, Tree
 from boldfold.models.people import Record
+
+MAX_RANGES_OUTSIDE = 5
+"""A number this many training ranges beyond the training values is taken for a missing code."""
 
 
 @dataclass(frozen=True)
@@ -18,20 +22,31 @@ class TableFeatures:
     """
 
     def fit(self, records: Sequence[Record]) -> Tree:
-        """Learn the values of each text column."""
-        columns = records[0] if records else ()
-        return {
-            column: sorted({v for record in records if isinstance(v := record[column], str)})
-            for column in columns
-        }
+        """Learn the values of each text column, and the plausible range of each number."""
+        state: Tree = {}
+        for column in records[0] if records else ():
+            values = [record[column] for record in records]
+            numbers = _numbers(values)
+            if levels := sorted({value for value in values if isinstance(value, str)}):
+                state[column] = {"levels": levels}
+            elif np.isfinite(numbers).any():
+                low, high = float(np.nanmin(numbers)), float(np.nanmax(numbers))
+                margin = MAX_RANGES_OUTSIDE * (high - low)
+                state[column] = {"range": [low - margin, high + margin]}
+        return state
 
     def transform(self, state: Tree, records: Sequence[Record]) -> Array:
-        """Return ``(n_people, n_features)``."""
-        features = []
-        for column, levels in sorted(state.items()):
+        """Return ``(n_people, n_features)``; with nothing known, one feature that is all NaN."""
+        features: list[Any] = []
+        for column, known in sorted(state.items()):
             values = [record.get(column) for record in records]
-            for level in levels:
-                features.append([v == level if v in levels else np.nan for v in values])
-            if not levels:
-                features.append([np.nan if isinstance(v, str | None) else v for v in values])
-        return np.array(features, dtype=float).reshape(len(features), len(records)).T
+            if "range" in known:
+                numbers, (low, high) = _numbers(values), known["range"]
+                features.append(np.where((numbers >= low) & (numbers <= high), numbers, np.nan))
+            for level in known.get("levels", ()):
+                features.append([v == level if v in known["levels"] else np.nan for v in values])
+        return np.array(features or [np.full(len(records), np.nan)], dtype=float).T
+
+
+def _numbers(values: Sequence[float | str | None]) -> Array:
+    return np.array([np.nan if isinstance(v, str | None) else v for v in values], dtype=float)

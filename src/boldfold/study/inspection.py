@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from boldfold.cohort import Cohort, load_cohort
+from boldfold.cohort import Cohort
 from boldfold.runtime.limits import available_cores
 from boldfold.study.recipe import choose_models
 from boldfold.study.settings import Settings
-from boldfold.study.startup import selection_of
+from boldfold.study.startup import find_cohort
 
 _MAX_LISTED = 8
 
@@ -27,7 +27,7 @@ _CACHE_BYTES = {"t1w": 200e6, "bold": 20e6, "series": 0.3e6, "map": 0.05e6}
 
 def inspect_data(data: Path, settings: Settings) -> str:
     """Return what was found, who is left out and why, and what a run will roughly cost."""
-    cohort = load_cohort(data, selection_of(settings))
+    cohort = find_cohort(data, settings)
     return "\n".join([*_found(cohort), *_left_out(cohort), *_plan(cohort, settings)])
 
 

@@ -12,7 +12,6 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from boldfold.cohort import load_cohort
-from boldfold.errors import InputError
 from boldfold.formats.tables import write_table
 from boldfold.models.catalogue import MODELS
 from boldfold.models.fitting import score
@@ -28,7 +27,7 @@ from boldfold.study.results.performance import PREDICTION_FILES, write_performan
 from boldfold.study.results.provenance import write_provenance
 from boldfold.study.saved import SavedModel, profile
 from boldfold.study.settings import MACHINE_SETTINGS, Settings
-from boldfold.study.startup import in_mni_space, no_one_left, open_runner, selection_of
+from boldfold.study.startup import in_mni_space, open_runner, require_anyone, selection_of
 
 _OWN_SETTINGS = {"participants", "target", "control", "case", "score", "where", "tr", "data"}
 _TRUTH = {"group": "label", "score": "score"}
@@ -60,9 +59,7 @@ def predict(
     saved, folder = SavedModel.load(Path(out).absolute()), Path(new).absolute()
     own = _settings_for(saved, Settings.load(None if config is None else Path(config), **settings))
     selection = replace(selection_of(own), require_outcome=False, score_scale=saved.score_scale)
-    cohort = load_cohort(Path(data), selection)
-    if not cohort.scans:
-        raise InputError(no_one_left(cohort.people))
+    cohort = require_anyone(load_cohort(Path(data), selection))
     facts = {"data": str(Path(data).absolute()), "preprocessed": cohort.is_raw, "simulated": False}
     with (
         output_folder(folder, kind="prediction") as output,

@@ -9,7 +9,7 @@ from boldfold.errors import InputError
 from boldfold.runtime.runner import Progress
 from boldfold.study.raw import derived_cohort, preprocess_cohort
 from boldfold.study.settings import Settings
-from boldfold.study.startup import no_one_left, open_runner, selection_of
+from boldfold.study.startup import no_one_left, open_runner, require_anyone, selection_of
 
 
 def run_preprocessing(
@@ -22,8 +22,7 @@ def run_preprocessing(
             f"{bids} is in the {cohort.layout} layout, which is preprocessed already. "
             "Give it to `boldfold run`."
         )
-    if not cohort.scans:
-        raise InputError(no_one_left(cohort.people))
+    require_anyone(cohort)
     with open_runner(settings, out.absolute(), progress) as runner:
         preprocess_cohort(cohort, out.absolute(), runner)
     people = derived_cohort(cohort, out.absolute()).people.loc[list(cohort.scans)]

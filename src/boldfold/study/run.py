@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from boldfold import __version__
-from boldfold.cohort import Cohort, load_cohort
 from boldfold.errors import InputError
 from boldfold.runtime import fingerprint, output_folder
 from boldfold.runtime.runner import Progress
@@ -20,7 +19,7 @@ from boldfold.study.recipe import (
 )
 from boldfold.study.result import StudyResult
 from boldfold.study.settings import Settings
-from boldfold.study.startup import in_mni_space, no_one_left, open_runner, selection_of
+from boldfold.study.startup import find_cohort, in_mni_space, open_runner, require_anyone
 
 
 def run_study(
@@ -72,7 +71,7 @@ def conduct(
 ) -> StudyResult:
     """Run a study from checked settings. If nothing has changed, no model is even imported."""
     out, custom = out.absolute(), custom or {}
-    cohort = find_cohort(data, settings)
+    cohort = require_anyone(find_cohort(data, settings))
     models = choose_models(cohort, settings)
     facts = {"data": str(data.absolute()), "preprocessed": cohort.is_raw, "simulated": is_simulated}
     with output_folder(out) as folder, open_runner(settings, out, progress) as runner:
@@ -102,21 +101,13 @@ def prepare_participants(
 
     Many of these may work on one ``out`` at once. Returns the number of participants.
     """
-    cohort = find_cohort(data, settings)
+    cohort = require_anyone(find_cohort(data, settings))
     recipe = make_recipe(cohort, settings, choose_models(cohort, settings))
-    chosen = load_cohort(data, selection_of(settings, labels))
+    chosen = find_cohort(data, settings, labels)
     with open_runner(settings, out.absolute(), progress) as runner:
         chosen = in_mni_space(chosen, out.absolute(), runner)
         tasks = participant_tasks(chosen, recipe, runner.cache)
         return len(runner.run(tasks.values(), label="Reading scans"))
-
-
-def find_cohort(data: Path, settings: Settings) -> Cohort:
-    """Load the cohort of a study, refusing one that includes nobody."""
-    cohort = load_cohort(data, selection_of(settings))
-    if not cohort.scans:
-        raise InputError(no_one_left(cohort.people))
-    return cohort
 
 
 def _split_models(models: Mapping[str, Any]) -> tuple[list[str], dict[str, tuple[str, Any]]]:

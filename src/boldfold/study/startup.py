@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from boldfold.cohort import Cohort, Selection
+from boldfold.cohort import Cohort, Selection, load_cohort
+from boldfold.errors import InputError
 from boldfold.runtime import Cache, Runner, interrupt_on_sigterm, parse_memory, resource_errors
 from boldfold.runtime.runner import Progress
 from boldfold.study.settings import Settings
@@ -28,6 +30,30 @@ def selection_of(settings: Settings, participant_labels: Sequence[str] = ()) -> 
         description=settings.data,
         participant_labels=tuple(participant_labels),
     )
+
+
+def find_cohort(data: Path, settings: Settings, labels: Sequence[str] = ()) -> Cohort:
+    """Load the cohort of a study. Li et al. keep only those whose phenotypes are complete."""
+    cohort = load_cohort(data, selection_of(settings, labels))
+    if settings.preset != "li2020":
+        return cohort
+    needed = cohort.phenotypes[[name for name in cohort.covariates if name != "mean_fd"]]
+    if cohort.selection.score:
+        needed = needed.assign(**{cohort.selection.score: cohort.people["score"]})
+    people, scans = cohort.people.copy(), dict(cohort.scans)
+    for person, gaps in needed.loc[list(scans)].isna().iterrows():
+        if gaps.any():
+            reason = f"li2020 takes complete cases, and {', '.join(gaps.index[gaps])} is missing"
+            people.loc[person, ["status", "reason"]] = "excluded", reason
+            del scans[person]
+    return replace(cohort, people=people, scans=scans)
+
+
+def require_anyone(cohort: Cohort) -> Cohort:
+    """Refuse a cohort that includes nobody."""
+    if not cohort.scans:
+        raise InputError(no_one_left(cohort.people))
+    return cohort
 
 
 @contextmanager
@@ -55,7 +81,7 @@ def in_mni_space(cohort: Cohort, out: Path, runner: Runner) -> Cohort:
     from boldfold.study.raw import derived_cohort, preprocess_cohort
 
     preprocess_cohort(cohort, out / "derivatives", runner)
-    return derived_cohort(cohort, out / "derivatives")
+    return require_anyone(derived_cohort(cohort, out / "derivatives"))
 
 
 def no_one_left(people: pd.DataFrame) -> str:
