@@ -82,7 +82,9 @@ def preprocess_t1w(image: nib.Nifti1Image) -> Anatomy:
     margins = [(part.start, n - part.stop) for part, n in zip(box, head.grid.shape, strict=True)]
     head = head.holding(head.values / np.pad(field, margins, mode="edge"))
     inside = mask[box]
-    stripped = inside.holding(head.values[box] * inside.values)
+    # Vessels and spikes would squeeze the brain into a few bins of the registration's histogram.
+    ceiling = np.percentile(head.values[mask.values], 99.5)
+    stripped = inside.holding(np.minimum(head.values[box], ceiling) * inside.values)
     matrix = find_affine(stripped, inside)
     _check_shape(matrix)
     warp = find_warp(stripped, matrix)
@@ -91,7 +93,9 @@ def preprocess_t1w(image: nib.Nifti1Image) -> Anatomy:
     warped_mask = inside.at(sources) > 0.5
     quality = _match_to_template(stripped.at(sources), warped_mask)
     tissues = np.zeros((len(TISSUES), *head.grid.shape), np.float32)
-    tissues[:, mask.values] = segment(head.values[mask.values], warp.t1w_to_template(mask.points()))
+    tissues[:, mask.values] = segment(
+        stripped.values[inside.values], warp.t1w_to_template(mask.points())
+    )
     for name, each in zip(("brain", *TISSUES), (mask.values, *tissues), strict=True):
         quality[f"{name.lower()}_ml"] = float(each.sum(dtype=np.float64) * mask.voxel_ml)
     warped_tissues = np.stack([head.holding(each).at(sources) for each in tissues])

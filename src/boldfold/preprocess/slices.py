@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import nibabel as nib
 import numpy as np
 from scipy import fft
 
@@ -33,7 +34,7 @@ class SliceTiming:
         times = sidecar["SliceTiming"]
         if not isinstance(times, list) or not all(isinstance(t, int | float) for t in times):
             raise InputError("SliceTiming is not a list of numbers")
-        header_axis = image.header.get_dim_info()[2]
+        header_axis = nib.Nifti1Header.from_header(image.header).get_dim_info()[2]
         default = "k" if header_axis is None else "ijk"[header_axis]
         direction = sidecar.get("SliceEncodingDirection", default)
         if direction not in ("i", "j", "k", "i-", "j-", "k-"):

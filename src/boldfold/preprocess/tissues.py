@@ -27,7 +27,7 @@ def segment(intensities: Array, template_points_mm: Array) -> Array:
     Parameters
     ----------
     intensities : (n_voxels,) array
-        The bias-corrected T1 inside the brain.
+        The bias-corrected T1 inside the brain, without outliers.
     template_points_mm : (n_voxels, 3) array
         Where those voxels lie in the template.
 
@@ -42,7 +42,8 @@ def segment(intensities: Array, template_points_mm: Array) -> Array:
     weights = fitted_priors**4  # start from the voxels that the template is surest of
     for _ in range(N_SWEEPS):
         means = weights @ values / weights.sum(axis=1)
-        variance = np.average((values - means[:, None]) ** 2, weights=weights)
+        # CSF is left out: its spread is mostly partial volume and the mask's rim.
+        variance = np.average((values - means[:3, None]) ** 2, weights=weights[:3])
         weights = _posterior(values, fitted_priors, means, variance)
     cortex, deep, white, fluid = _posterior(intensities, priors, means, variance)
     return np.stack([cortex + deep, white, fluid])
@@ -60,12 +61,10 @@ def _priors(points_mm: Array) -> Array:
     # Nuclei register well and folds do not, so the priors count in full only at depth.
     trust = (1 + depth) / 2
     grey, white, fluid = ((each + PRIOR_FLOOR) ** trust for each in (grey, white, fluid))
-    return np.stack([grey * (1 - depth), grey * depth, white, fluid])
+    return np.stack([grey, grey * depth, white, fluid])
 
 
 def _posterior(values: Array, priors: Array, means: Array, variance: float) -> Array:
-    # A vessel or a spike far beyond every class would underflow all the likelihoods.
-    reach = 3 * variance**0.5
-    values = np.clip(values, means.min() - reach, means.max() + reach)
-    joint = priors * np.exp(-((values - means[:, None]) ** 2) / (2 * variance))
+    distances = (values - means[:, None]) ** 2 / (2 * variance)
+    joint = priors * np.exp(-np.minimum(distances, 50))  # capped, lest all four underflow
     return joint / joint.sum(axis=0)

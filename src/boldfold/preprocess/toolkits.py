@@ -26,7 +26,8 @@ def require_toolkits() -> None:
     require_extra("raw", "Preprocessing raw scans", "ants", "deepbet")
 
 
-def _ants() -> ModuleType:
+def load_ants() -> ModuleType:
+    """Import ANTsPy, set up to give the same results each time."""
     require_toolkits()
     # ANTs repeats its results only on one thread with a fixed seed, and takes both from here.
     os.environ.update(ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS="1", ANTS_RANDOM_SEED="1")
@@ -45,7 +46,7 @@ def _plain_to_world(volume: Volume) -> Array:
 
 
 def _to_ants(volume: Volume) -> object:
-    return _ants().from_numpy(
+    return load_ants().from_numpy(
         volume.values.astype(np.float32),
         origin=tuple(_plain_affine(volume)[:3, 3]),
         spacing=tuple(volume.grid.voxel_mm),
@@ -72,7 +73,7 @@ def bias_field(image: Volume, mask: Array) -> Volume:
     steps = np.maximum(np.round(6 / image.grid.voxel_mm), 1).astype(int)
     every = tuple(slice(None, None, step) for step in steps)  # averaging would blur the histogram
     sparse = image[every]
-    field = _ants().n4_bias_field_correction(
+    field = load_ants().n4_bias_field_correction(
         _to_ants(sparse),
         mask=_to_ants(sparse.holding(mask[every] & (sparse.values > 0))),
         shrink_factor=1,
@@ -85,7 +86,7 @@ def bias_field(image: Volume, mask: Array) -> Volume:
 def _register(
     fixed: Volume, moving: Volume, fixed_to_moving: Array, folder: str, **options: object
 ) -> dict[str, list[str]]:
-    ants = _ants()
+    ants = load_ants()
     plain = np.linalg.inv(_plain_to_world(moving)) @ fixed_to_moving @ _plain_to_world(fixed)
     start = str(Path(folder, "start.mat"))
     ants.write_transform(
@@ -114,7 +115,7 @@ def register_linear(fixed: Volume, moving: Volume, start: Array, *, kind: str) -
             aff_smoothing_sigmas=(1, 0),
             aff_random_sampling_rate=min(N_SAMPLES / fixed.values.size, 1),
         )
-        found = _ants().read_transform(files["fwdtransforms"][0])
+        found = load_ants().read_transform(files["fwdtransforms"][0])
     linear, shift = found.parameters[:9].reshape(3, 3), found.parameters[9:]
     centre = found.fixed_parameters
     plain = from_matvec(linear.astype(float), shift + centre - linear @ centre)
@@ -137,7 +138,7 @@ def register_syn(fixed: Volume, moving: Volume, fixed_to_moving: Array) -> tuple
             reg_iterations=SYN_ITERATIONS,
             grad_step=0.25,
         )
-        forward = _ants().image_read(files["fwdtransforms"][0]).numpy()
-        inverse = _ants().image_read(files["invtransforms"][-1]).numpy()
+        forward = load_ants().image_read(files["fwdtransforms"][0]).numpy()
+        inverse = load_ants().image_read(files["invtransforms"][-1]).numpy()
     to_world = _plain_to_world(fixed)[:3, :3].T.astype(np.float32)
     return forward @ to_world, inverse @ to_world

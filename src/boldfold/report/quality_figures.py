@@ -138,7 +138,7 @@ def _slices(colours: Array, outlines: Sequence[tuple[Array, str]] = ()) -> str:
     axes = figure.add_axes((0, 0, 1, 1))
     axes.imshow(mosaic, origin="lower", interpolation="bilinear")
     for volume, colour in outlines:
-        axes.contour(_mosaic(volume), [0.5], colors=colour, linewidths=0.5)
+        axes.contour(_mosaic(volume), [0.5], colors=colour, linewidths=0.8)
     start = 0
     for axis, _ in _CUTS:
         axes.text(start + 3, 4, "P" if axis == 0 else "L", color="white", fontsize=9)

@@ -1,0 +1,334 @@
+"""The preprocessing stage, on a simulated head. Only the T1's own step is replaced, for speed."""
+
+import json
+import os
+import shutil
+import threading
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+from bids import BIDSLayout
+from nibabel.affines import apply_affine, from_matvec
+from nilearn.interfaces.fmriprep import load_confounds
+from scipy.spatial.transform import Rotation
+
+from boldfold import errors
+from boldfold.cohort import Scan, Selection, load_cohort
+from boldfold.errors import InputError
+from boldfold.formats.derivatives import read_record
+from boldfold.formats.tables import read_result
+from boldfold.preprocess import Anatomy, preprocess_bold
+from boldfold.preprocess.anatomy import Brain
+from boldfold.preprocess.normalise import WARP_GRID, Warp
+from boldfold.preprocess.toolkits import load_ants
+from boldfold.preprocess.volumes import Volume, about
+from boldfold.runtime import Cache, Runner
+from boldfold.spaces import MNI_1P5MM, MNI_3MM, Grid, brain_mask, template_on
+from boldfold.study import raw_participant
+from boldfold.study.raw import derived_cohort, preprocess_cohort
+from boldfold.study.raw_names import stems, subject_name
+
+TEMPLATE_TO_T1W = from_matvec(0.9 * np.eye(3), [5, 10, -15])
+T1W_TO_BOLD = from_matvec(Rotation.from_rotvec([0.3, 0, 0.1]).as_matrix(), [90, -70, 40])
+SPOT_MM = np.array([-39, -21, 30])
+SECONDS = 2 * np.arange(24)
+SLICE_TIMES = np.argsort([*range(0, 40, 2), *range(1, 40, 2)]) / 20
+
+
+def brain_on(grid, matrix):
+    grey, white, mask = template_on(grid, "gm"), template_on(grid, "wm"), brain_mask(grid)
+    tissues = np.stack([grey, white, np.clip(1 - grey - white, 0, 1)]) * mask
+    return Brain(Grid(grid.shape, matrix @ grid.affine), template_on(grid, "t1"), mask, tissues)
+
+
+@pytest.fixture(scope="module")
+def anatomy():
+    still = np.zeros((*WARP_GRID.shape, 3), np.float32)
+    return Anatomy(
+        brain_on(WARP_GRID, TEMPLATE_TO_T1W),
+        brain_on(MNI_1P5MM, np.eye(4)),
+        Warp(TEMPLATE_TO_T1W, still, still),
+        np.full(MNI_1P5MM.shape, 0.9**3, np.float32),
+        {"template_correlation": 1.0},
+    )
+
+
+def wave(seconds):
+    return np.sin(0.4 * seconds)
+
+
+@pytest.fixture(scope="module")
+def run(anatomy):
+    """A run far from its T1, with a wave at one spot on the left and a 2 mm move halfway."""
+    to_bold = T1W_TO_BOLD @ TEMPLATE_TO_T1W
+    middle = apply_affine(to_bold, [0, -18, 10])
+    grid = Grid((44, 52, 40), about(np.diag([-4, 4, 4]), np.array([21.5, 25.5, 19.5]), middle))
+    contrast = np.tensordot([800, 600, 1100], anatomy.native.tissues, 1)
+    still = Volume(contrast, Grid(WARP_GRID.shape, to_bold @ WARP_GRID.affine)).smoothed(5)
+    frames = []
+    for shift, times in zip([0, 2], np.split(SECONDS, 2), strict=True):
+        points = grid.coordinates_mm().reshape(*grid.shape, 3) - [0, shift, 0]
+        spot = np.exp(-np.sum((points - apply_affine(to_bold, SPOT_MM)) ** 2, axis=-1) / 72)
+        head = still.at(points)
+        frames += [head + 60 * spot * wave(time + SLICE_TIMES) for time in times]
+    noise = np.random.default_rng(0).normal(0, 2, (*grid.shape, len(frames)))
+    return nib.Nifti1Image((np.stack(frames, -1) + noise).astype(np.float32), grid.affine)
+
+
+def save(image, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.to_filename(path)
+
+
+def blank(shape=(30, 30, 30), value=0):
+    return nib.Nifti1Image(np.full(shape, value, np.uint8), np.diag([6, 6, 6, 1]))
+
+
+def preprocess(data, out, **selection):
+    cohort = load_cohort(data, Selection(require_outcome=False, **selection))
+    with Runner(Cache(out / "cache"), jobs=1) as runner:
+        preprocess_cohort(cohort, out, runner)
+    return derived_cohort(cohort, out)
+
+
+@pytest.fixture(scope="module")
+def done(tmp_path_factory, anatomy, run):
+    """sub-a has a good run and a truncated one; sub-b a blank T1; sub-c no T1."""
+    root = tmp_path_factory.mktemp("raw")
+    data, real = root / "bids", raw_participant.preprocess_t1w
+    save(
+        Volume(anatomy.native.t1w, anatomy.native.grid).image(),
+        data / "sub-a/ses-1/anat/sub-a_ses-1_T1w.nii",
+    )
+    save(run, data / "sub-a/ses-1/func/sub-a_ses-1_task-rest_acq-x_run-1_bold.nii")
+    save(blank(), data / "sub-b/anat/sub-b_T1w.nii")
+    for name in (
+        "sub-a/ses-1/func/sub-a_ses-1_task-rest_acq-x_run-2",
+        "sub-c/func/sub-c_task-rest",
+    ):
+        (data / name).parent.mkdir(parents=True, exist_ok=True)
+        (data / f"{name}_bold.nii").write_bytes(run.to_bytes()[:5000])
+    sidecar = {"RepetitionTime": 2, "SliceTiming": SLICE_TIMES.tolist()}
+    (data / "task-rest_bold.json").write_text(json.dumps(sidecar))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            raw_participant,
+            "preprocess_t1w",
+            lambda image: anatomy if image.shape == WARP_GRID.shape else real(image),
+        )
+        return data, root / "out", preprocess(data, root / "out")
+
+
+@pytest.fixture(scope="module")
+def files(done):
+    return done[2].scans["sub-a"][0].files
+
+
+def test_a_spot_on_the_left_lands_on_its_place_with_its_delay_undone(files):
+    bold = nib.load(files["bold"]).get_fdata()
+    truth = wave(SECONDS + (SLICE_TIMES.max() + SLICE_TIMES.min()) / 2)
+    halves = truth.reshape(2, -1)  # centred apart, so that what is left of the move is no wave
+    strength = bold @ (halves - halves.mean(axis=1, keepdims=True)).ravel()
+    peak = np.unravel_index(strength.argmax(), MNI_3MM.shape)
+    assert np.abs(apply_affine(MNI_3MM.affine, peak) - SPOT_MM).max() <= 3
+    assert np.corrcoef(bold[peak][2:-2], truth[2:-2])[0, 1] > 0.98
+
+
+def test_the_move_is_measured_and_removed(files):
+    fd = read_result(files["confounds"])["framewise_displacement"]
+    assert (fd.idxmax(), fd.max()) == (12, pytest.approx(2, abs=0.2))
+    series = nib.load(files["bold"]).get_fdata()[nib.load(files["mask"]).get_fdata() > 0]
+    before, after = series[:, :12].mean(axis=1), series[:, 12:].mean(axis=1)
+    assert np.corrcoef(before, after)[0, 1] > 0.99
+
+
+def test_the_saved_transforms_carry_the_reference_to_mni_space_in_ants(done, files):
+    ants, out = load_ants(), done[1]
+    names = [
+        "*from-T1w_to-MNI*.h5",
+        "*from-boldref_to-T1w*",
+        "*coreg_boldref.nii.gz",
+        "*res-3_boldref.nii.gz",
+    ]
+    *chain, native, standard = (str(next(out.rglob(name))) for name in names)
+    ours = ants.image_read(standard)
+    theirs = ants.apply_transforms(ours, ants.image_read(native), chain)
+    mask = nib.load(files["mask"]).get_fdata() > 0
+    assert np.corrcoef(ours.numpy()[mask], theirs.numpy()[mask])[0, 1] > 0.93
+
+
+def test_nilearn_loads_the_confounds(files):
+    strategy = ("motion", "high_pass", "wm_csf", "global_signal", "scrub")
+    table, kept = load_confounds(
+        str(files["bold"]), strategy=strategy, scrub=0, fd_threshold=0.5, std_dvars_threshold=3
+    )
+    assert table.shape == (24, 24 + 2 + 1)
+    assert set(range(24)) - set(kept) == {12}
+
+
+def test_pybids_finds_the_files_and_their_metadata(done):
+    layout = BIDSLayout(done[1], is_derivative=True, validate=False)
+    query = {"subject": "a", "space": "MNI152NLin2009aSym", "extension": ".nii.gz"}
+    (bold,) = layout.get(suffix="bold", desc="preproc", session="1", acquisition="x", **query)
+    assert bold.get_metadata()["RepetitionTime"] == 2
+    assert bold.get_metadata()["SliceTimingCorrected"]
+    assert len(layout.get(suffix="probseg", desc="modulated", **query)) == 3
+
+
+@pytest.mark.parametrize("layout", ["manifest", "fmriprep"])
+def test_our_readers_find_the_same_files(done, files, tmp_path, layout):
+    out = Path(shutil.copytree(done[1], tmp_path / "out", copy_function=os.link))
+    if layout == "fmriprep":
+        (out / "manifest.tsv").unlink()
+    cohort = load_cohort(out, Selection(require_outcome=False))
+    assert (cohort.layout, cohort.is_raw, list(cohort.scans)) == (layout, False, ["sub-a"])
+    (scan,) = cohort.scans["sub-a"]
+    assert scan.files == {name: out / path.relative_to(done[1]) for name, path in files.items()}
+    assert scan.tr_seconds == 2
+
+
+def test_failures_cost_only_themselves_and_give_their_reasons(done):
+    people = done[2].people
+    assert list(people["status"]) == ["included", "excluded", "excluded"]
+    for reason, cause in zip(
+        people["reason"], ["run-2_bold.nii is trunc", "T1w.nii: it is blank", "no T1"], strict=True
+    ):
+        assert cause in reason
+    exclusions = read_result(done[1] / "exclusions.tsv")
+    assert list(exclusions["participant_id"]) == ["sub-b", "sub-c"]
+    assert list(exclusions["reason"]) == list(people["reason"][1:])
+
+
+def test_the_page_shows_five_pictures_and_nothing_temporary_is_left(done):
+    assert (done[1] / "sub-a.html").read_text().count('src="data:image/jpeg') == 5
+    assert not list(done[1].rglob(".partial*"))
+
+
+def test_another_head_is_not_passed_as_registered(anatomy, run):
+    upside_down = nib.Nifti1Image(np.asarray(run.dataobj)[:, ::-1, ::-1, :10], run.affine)
+    with pytest.raises(InputError, match="registration to the T1 failed"):
+        preprocess_bold(upside_down, anatomy, tr_seconds=2)
+
+
+@pytest.fixture
+def counted(tmp_path, monkeypatch):
+    """Two participants whose T1s are refused, and the list of the values that were tried."""
+    tried = []
+
+    def refuse(image):
+        tried.append(int(image.dataobj[0, 0, 0]))
+        raise InputError("it is no head.") if tried[-1] < 9 else RuntimeError("ITK gave up")
+
+    monkeypatch.setattr(raw_participant, "preprocess_t1w", refuse)
+    monkeypatch.setattr("boldfold.report.quality_figures.draw_outcome", lambda *_: [])
+    for number in (1, 2):
+        save(blank(value=number), tmp_path / f"bids/sub-{number}/anat/sub-{number}_T1w.nii")
+    return tmp_path / "bids", tmp_path / "out", tried
+
+
+def test_finished_participants_are_not_redone_even_without_the_cache(counted):
+    data, out, tried = counted
+    preprocess(data, out)
+    shutil.rmtree(out / "cache")
+    preprocess(data, out)
+    assert tried == [1, 2]
+
+
+def test_a_changed_scan_is_redone(counted):
+    data, out, tried = counted
+    preprocess(data, out)
+    save(blank(value=3), data / "sub-2/anat/sub-2_T1w.nii")
+    preprocess(data, out)
+    assert tried == [1, 2, 3]
+
+
+def test_a_deleted_output_is_redone_each_time(counted):
+    data, out, tried = counted
+    for _ in range(3):
+        (out / "sub-1.html").unlink(missing_ok=True)
+        preprocess(data, out)
+    assert tried == [1, 2, 1, 1]
+
+
+def test_a_crash_in_a_library_excludes_one_person_and_is_tried_again(counted):
+    data, out, tried = counted
+    save(blank(value=9), data / "sub-1/anat/sub-1_T1w.nii")
+    preprocess(data, out)
+    assert "ITK gave up" in preprocess(data, out).people.loc["sub-1", "reason"]
+    assert tried == [9, 2, 9]
+
+
+def test_a_participant_who_now_fails_keeps_no_old_derivatives(done, tmp_path):
+    data, out = (Path(shutil.copytree(each, tmp_path / each.name)) for each in done[:2])
+    (out / "sub-a/notes.txt").write_text("mine")
+    save(blank(), data / "sub-a/ses-1/anat/sub-a_ses-1_T1w.nii")
+    assert not preprocess(data, out).scans
+    assert [path.name for path in (out / "sub-a").rglob("*")] == ["notes.txt"]
+    assert read_result(out / "manifest.tsv").empty
+
+
+def test_jobs_side_by_side_fill_one_folder_and_share_no_work(counted):
+    data, out, tried = counted
+    jobs = [
+        threading.Thread(
+            target=preprocess, args=(data, out), kwargs={"participant_labels": (each,)}
+        )
+        for each in "121"
+    ]
+    for job in jobs:
+        job.start()
+    for job in jobs:
+        job.join()
+    assert sorted(tried) == [1, 2]
+    assert list(read_result(out / "exclusions.tsv")["participant_id"]) == ["sub-1", "sub-2"]
+
+
+def test_a_foreign_folder_is_left_alone(counted):
+    data, out, tried = counted
+    out.mkdir()
+    description = json.dumps({"GeneratedBy": [{"Name": "fMRIPrep"}]})
+    (out / "dataset_description.json").write_text(description)
+    with pytest.raises(InputError, match="not a folder of boldfold's derivatives"):
+        preprocess(data, out)
+    assert (out / "dataset_description.json").read_text() == description
+    assert not tried
+
+
+def test_without_the_extra_the_error_names_it(counted, monkeypatch):
+    monkeypatch.setattr(errors, "find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r'pip install "\.\[raw\]"'):
+        preprocess(*counted[:2])
+
+
+def write_manifest(data, first, second):
+    path = data / "scans.tsv"
+    rows = [f"{each}\tsub-{n}/anat/sub-{n}_T1w.nii" for n, each in enumerate([first, second], 1)]
+    path.write_text("\n".join(["participant_id\tt1w", *rows]))
+    return path
+
+
+def test_any_id_stays_inside_the_folder_and_comes_back_unchanged(counted):
+    data, out, _ = counted
+    ids = ["../../x", "=SUM(A1)"]
+    preprocess(write_manifest(data, *ids), out)
+    assert list(read_result(out / "exclusions.tsv")["participant_id"]) == ids
+    assert all(read_record(out, subject_name(each)) for each in ids)
+    assert sorted(path.name for path in out.parent.iterdir()) == ["bids", "out"]
+
+
+def test_ids_that_would_share_a_folder_are_refused(counted):
+    data, out, _ = counted
+    with pytest.raises(InputError, match="would share"):
+        preprocess(write_manifest(data, "ab", "AB"), out)
+
+
+def test_scans_whose_labels_collide_get_run_numbers():
+    scans = [
+        Scan("x", name, {"bold": Path(f"{name}.nii")}, entities={"ses": session})
+        for name, session in [("a", "day 1"), ("b", "day/1")]
+    ]
+    assert list(stems("sub-x", scans, "bold").values()) == [
+        f"sub-x/ses-day1/func/sub-x_ses-day1_task-rest_run-{number}" for number in (1, 2)
+    ]
