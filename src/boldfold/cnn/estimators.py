@@ -23,6 +23,7 @@ from boldfold.errors import InputError
 # On a standardised score. A negative slope would turn a useless model upside down.
 _LEAST_SLOPE = 0.01
 _SLOPE_PRECISION = 1 / 5.0**2
+_PORTION = 32
 
 
 class _Ensemble(BaseEstimator):
@@ -119,7 +120,7 @@ class _Ensemble(BaseEstimator):
         return Trainer(self._recipe(), scaled, resolve_device(self.device))
 
     def _portions(self, X: Any) -> Iterator[tuple[Trainer, Array]]:
-        """New participants on the device, a hundred at a time."""
+        """New participants on the device, a few at a time."""
         check_is_fitted(self)
         branches = _branches(X)
         found, known = [m.shape[1:] for m in branches], [s.centre.shape for s in self.scalers_]
@@ -128,8 +129,8 @@ class _Ensemble(BaseEstimator):
                 f"The network was trained on maps shaped {known}, as (n_maps, x, y, z) for each "
                 f"branch, but these are {found}. Give it the same maps on the same grid."
             )
-        for start in range(0, len(branches[0]), 100):
-            portion = [maps[start : start + 100] for maps in branches]
+        for start in range(0, len(branches[0]), _PORTION):
+            portion = [maps[start : start + _PORTION] for maps in branches]
             yield self._trainer(portion), np.arange(len(portion[0]))
 
     def _calibrated(self, X: Any) -> Array:
