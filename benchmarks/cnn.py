@@ -83,13 +83,10 @@ def bench_epoch() -> Iterator[Row]:
     """Training of the paper's two-branch network on 40 participants at batch 20, for three epochs.
 
     The peer is plain float32 PyTorch fed the full-size maps. Ours is fed maps that were pooled
-    once. The floor is the step's multiplications at the rate of a large matrix product. There is
-    a bfloat16 row only on a processor that has it.
+    once. There is a bfloat16 row only on a processor that has it.
     """
     labels, recipe = np.arange(40) % 2, replace(RECIPES["zou2017"], n_epochs=3)
     members = [Member(np.arange(40), np.arange(1), 0)]
-    square = torch.rand(2000, 2000)
-    products_per_second = 2000**3 / timed(lambda: square @ square, n_runs=3)[0]
     for n_maps, name in [(1, "fALFF+GM"), (3, "all six maps")]:
         maps = full_size_maps(40, n_maps)
         plain, _ = timed(partial(_plain_epochs, maps, labels, 3), n_runs=2)
@@ -99,17 +96,6 @@ def bench_epoch() -> Iterator[Row]:
             ours, _ = timed(partial(trainer.train, members, labels, logistic_loss), n_runs=2)
             task = f"Zou's network, an epoch in {'bfloat16' if bfloat16 else 'float32'}"
             yield Timing(task, f"{name}, 40 people", ours / 3, "plain PyTorch", plain / 3)
-            if not bfloat16:
-                floor = 40 * _products_per_person(n_maps) / products_per_second
-                yield Timing(task, f"{name}, 40 people", ours / 3, "its products", floor, True)
-
-
-def _products_per_person(n_maps: int) -> int:
-    """Multiplications for the output and both gradients of each layer; C1 needs one gradient."""
-    c1 = (19 * 26 * 19 + 18 * 25 * 21) * 125 * n_maps * 32
-    c2 = 7 * 11 * (7 + 9) * 27 * 32 * 64
-    c3_c4 = (5 * 9 * (5 + 7) + 3 * 7 * (3 + 5)) * 27 * 64 * 64
-    return 2 * c1 + 3 * (c2 + c3_c4 + (4032 + 6720) * 512)
 
 
 def bench_pooling() -> Iterator[Row]:

@@ -14,6 +14,7 @@ from boldfold.cnn import FUNCTIONAL_SHAPE, STRUCTURAL_SHAPE, pool_functional, po
 from boldfold.cnn.layers import BatchNorm, Convolution, Dense, Dropout
 from boldfold.cnn.paper import PaperNetwork
 from boldfold.cnn.recipes import RECIPES
+from boldfold.cnn.toom_cook import ToomCookConvolution
 from boldfold.cnn.training import Member, Trainer, logistic_loss
 from boldfold.errors import InputError
 
@@ -97,6 +98,20 @@ def test_dropout_drops_half_and_keeps_the_mean_in_training_only():
     assert layer(ones).unique().tolist() == [0, 2]
     assert layer(ones).mean() == pytest.approx(1, abs=0.03)
     assert torch.equal(layer.eval()(ones), ones)
+
+
+@pytest.mark.parametrize("grid", [(3, 3, 3), (9, 13, 11), (11, 4, 11), (4, 5, 8), (20, 3, 20)])
+def test_toom_cook_matches_a_direct_convolution_and_its_gradients(grid):
+    generator = torch.Generator().manual_seed(0)
+    layer = ToomCookConvolution([generator], 5, 7)
+    maps = torch.rand(2, 5, *grid, generator=generator, requires_grad=True)
+    outputs = layer(maps), nn.functional.conv3d(maps.double(), layer.weight.double()).float()
+    upstream = torch.randn(outputs[0].shape, generator=generator)
+    found, expected = (
+        [output, *torch.autograd.grad(output, [maps, layer.weight], upstream)] for output in outputs
+    )
+    for ours, direct in zip(found, expected, strict=True):
+        assert (ours - direct).norm() < 1e-4 * direct.norm()
 
 
 def test_a_grid_too_small_for_the_network_is_refused():

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from boldfold.cnn.layers import BatchNorm, Bias, Convolution, Dense, Dropout, Generators
 from boldfold.cnn.pooling import STRUCTURAL_SHAPE
+from boldfold.cnn.toom_cook import ToomCookConvolution
 from boldfold.errors import InputError
 
 SMALLEST_SIDE = 18
@@ -40,7 +41,7 @@ class PaperBranch(nn.Module):
         )
         self.c2, self.c3, self.c4 = (
             nn.Sequential(
-                Convolution(generators, n_in, 64, 3), BatchNorm(generators, 64), nn.ReLU(True)
+                ToomCookConvolution(generators, n_in, 64), BatchNorm(generators, 64), nn.ReLU(True)
             )
             for n_in in (32, 64, 64)
         )
