@@ -67,9 +67,9 @@ def bench_peer() -> Iterator[Row]:
 
 
 def bench_long_run(n_frames: int = 1200) -> Iterator[Row]:
-    """`boldfold maps` on a simulated 2 mm run of 1,200 frames, beside a process that loads it."""
+    """`boldfold maps` on a simulated 2 mm run of 1,200 frames at 0.72 s, beside a bare load."""
     with scratch() as folder:
-        simulate_run(folder, MNI_2MM, n_frames, dtype="int16", is_masked=False)
+        simulate_run(folder, MNI_2MM, n_frames, dtype="int16", is_masked=False, tr_seconds=0.72)
         yield from _commands(folder, f"91x109x91x{n_frames}, int16 with background", n_runs=1)
 
 
@@ -154,7 +154,15 @@ def bench_censoring() -> Iterator[Row]:
             yield Figure(f"{measure}, censored over whole", name, span)
 
 
-def simulate_run(folder: Path, grid: Grid, n_frames: int, *, dtype: str, is_masked: bool) -> Path:
+def simulate_run(
+    folder: Path,
+    grid: Grid,
+    n_frames: int,
+    *,
+    dtype: str,
+    is_masked: bool,
+    tr_seconds: float = TR_SECONDS,
+) -> Path:
     """Write a run, its mask and confounds. Noise is 1.5% of the signal, and 5% of frames jerk."""
     random = np.random.default_rng(0)
     mask = np.asfortranarray(brain_mask(grid))
@@ -166,7 +174,7 @@ def simulate_run(folder: Path, grid: Grid, n_frames: int, *, dtype: str, is_mask
     np.savetxt(folder / "confounds.tsv", table, delimiter="\t", header=names, comments="")
     header = grid.image(np.zeros((1, 1, 1, 1), dtype)).header
     header.set_data_shape((*grid.shape, n_frames))
-    header.set_zooms((*grid.voxel_mm, TR_SECONDS))
+    header.set_zooms((*grid.voxel_mm, tr_seconds))
     grey = np.asfortranarray(template_on(grid, "gm"))
     level = np.where(mask, 800 + 400 * grey, 0 if is_masked else 40).astype(np.float32)
     spread = np.where(mask, 15, 0 if is_masked else 8).astype(np.float32)

@@ -26,7 +26,14 @@ MAX_FRAMES = 10_000
 MAX_VALUES = 2**33
 TR_RANGE_SECONDS = (0.05, 30.0)
 _SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6, "unknown": 1.0}
-_DAMAGE = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
+_DAMAGE: tuple[Any, ...] = (
+    OSError,
+    EOFError,
+    zlib.error,
+    isal_zlib.error,
+    ImageFileError,
+    HeaderDataError,
+)
 
 
 @dataclass(frozen=True)

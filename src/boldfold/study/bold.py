@@ -93,7 +93,8 @@ def clean_series(
         raise InputError("Every location of the series is constant or not finite. Check the file.")
     valid = values[:, is_valid].astype(np.float64, copy=False)
     cleaner = nuisance.cleaner(valid, tr_seconds=tr_seconds, denoise=denoise)
-    tree = nuisance.summary(cleaner, tr_seconds) | {"coverage": float(is_valid.mean())}
+    tree = nuisance.summary(cleaner, tr_seconds)
+    tree["coverage"] = float(is_valid.mean())
     for name, clean in [("series", cleaner.filtered), ("series_unfiltered", cleaner.unfiltered)]:
         cleaned = clean(valid)
         tree[name] = np.full((len(cleaned), len(is_valid)), np.nan, np.float32)
