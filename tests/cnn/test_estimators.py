@@ -13,6 +13,8 @@ from sklearn.utils.validation import validate_data
 from boldfold.cnn import CNNClassifier, CNNRegressor
 from boldfold.errors import InputError
 from boldfold.formats.bundle import read_bundle, write_bundle
+from boldfold.simulate import simulate_maps, simulate_people
+from boldfold.spaces import MNI_6MM
 
 GRID = (13, 10, 9)
 RAISED, LOWERED = (3, 4, 4), (9, 6, 3)
@@ -114,6 +116,20 @@ def test_attribution_misses_the_spots_when_labels_are_shuffled():
     assert peaks(network, take(maps, slice(N_TRAIN, None)))[0].min() > 2
 
 
+@pytest.mark.slow
+def test_attribution_peaks_at_the_simulated_spots_in_mni_space():
+    people = simulate_people(120, n_sites=1, seed=3)
+    maps = simulate_maps(people, grid=MNI_6MM)
+    branches = maps[:, :1], maps[:, 1:]
+    network = CNNClassifier().fit(take(branches, slice(N_TRAIN)), people.labels[:N_TRAIN])
+    found = network.attribution(take(branches, slice(N_TRAIN, None)))
+    for spot, branch in zip(people.design.spots, found, strict=True):
+        mean = branch.mean(axis=0).ravel()
+        peak = np.abs(mean).argmax()
+        assert np.linalg.norm(MNI_6MM.coordinates_mm()[peak] - spot.centre_mm) < 12
+        assert mean[peak] * spot.size > 0
+
+
 def test_attribution_matches_a_finite_difference():
     maps, labels = cohort(1.6, n=40)
     maps = maps[0] * np.linspace(1, 9, GRID[2]) + labels[::-1].cumsum().reshape(-1, 1, 1, 1, 1)
@@ -170,9 +186,9 @@ def test_history_has_each_networks_losses_by_epoch(planted):
 
 @pytest.mark.parametrize("shape", [(1, 1, 1, 1), (9, 3, 1, 2), (2, 4, 4, 4)])
 def test_any_grid_and_constant_maps_give_finite_output(shape):
-    maps = np.random.default_rng(0).random((6, *shape))
+    maps = np.random.default_rng(0).random((30, *shape))
     maps[:, 0] = 0.1
-    network = CNNClassifier(n_epochs=2).fit(maps, [0, 1] * 3)
+    network = CNNClassifier(n_epochs=2).fit(maps, [0, 1] * 15)
     assert np.isfinite(network.predict_proba(maps)).all()
     assert network.attribution(maps).shape == maps.shape
     assert np.abs(network.attribution(maps)[:, 0]).max() == 0

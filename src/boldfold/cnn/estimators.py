@@ -85,7 +85,7 @@ class _Ensemble(BaseEstimator):
     def restore(cls, tree: Tree) -> Self:
         """Rebuild an exported estimator, on whichever device is at hand."""
         estimator = cls(**tree["settings"])
-        vars(estimator).update(tree["learned"])
+        estimator.__dict__.update(tree["learned"])
         estimator.scalers_ = [Scaler(**each) for each in tree["learned"]["scalers_"]]
         return estimator
 

@@ -32,11 +32,15 @@ def _max_pool(maps: Array, shape: tuple[int, int, int], width: int) -> Array:
         raise InputError(
             f"Zou's network takes these maps cropped to {shape}, but their shape is {maps.shape}."
         )
-    pooled = np.where(np.isfinite(maps), maps, 0).astype(np.float32, copy=False)
+    # Replacing NaN after pooling spares a copy of the full-size maps.
+    strict, lenient = (_pool(maps, width, maximum) for maximum in (np.maximum, np.fmax))
+    pooled = np.where(np.isnan(strict), np.fmax(lenient, 0), strict)
+    return np.ascontiguousarray(pooled, dtype=np.float32)
+
+
+def _pool(maps: Array, width: int, maximum: np.ufunc) -> Array:
     for axis in (-3, -2, -1):
-        along = np.moveaxis(pooled, axis, 0)
+        along = np.moveaxis(maps, axis, 0)
         end = len(along) // width * width
-        pooled = np.moveaxis(
-            reduce(np.maximum, (along[i:end:width] for i in range(width))), 0, axis
-        )
-    return np.ascontiguousarray(pooled)
+        maps = np.moveaxis(reduce(maximum, (along[i:end:width] for i in range(width))), 0, axis)
+    return maps

@@ -39,9 +39,12 @@ class Scaler:
     @classmethod
     def fit(cls, maps: Array) -> Self:
         """Learn from training ``maps``, ``(n, n_maps, x, y, z)``."""
-        centre, spread = maps.mean(axis=0), maps.std(axis=0)
+        # In float32 a constant's mean is inexact, and the error would be scaled up.
+        centre = maps.mean(axis=0, dtype=np.float64).astype(np.float32)
+        standardised = maps - centre
+        spread = standardised.std(axis=0)
         before = _standardiser(spread)
-        standardised = (maps - centre) * before
+        standardised *= before
         patterns = _dominant_patterns(standardised.reshape(len(maps), -1))
         after = _standardiser(_damp(standardised, patterns).std(axis=0))
         return cls(centre, spread, before, patterns, after)
