@@ -1,8 +1,7 @@
 """Figures and pages, drawn from result files alone."""
 
-from pathlib import Path
+from boldfold.lazy import exports
 
-
-def write_report(folder: Path) -> None:
-    """Write the page."""
-    (folder / "summary.txt").write_text("")
+_MODULES = {"write_report": "study"}
+__all__ = list(_MODULES)
+__getattr__ = exports(__name__, _MODULES)

@@ -1,0 +1,204 @@
+"""The answer in plain words: what the scans predict, and what they add."""
+
+from collections.abc import Iterator
+
+from boldfold.report.results import BASELINES, FUSIONS, Estimate, Outcome, Results
+from boldfold.report.wording import (
+    count,
+    estimate_of,
+    interval,
+    listing,
+    number,
+    p_value,
+    variables,
+)
+
+_ALPHA = 0.05
+
+
+def paragraphs(results: Results) -> list[str]:
+    """Return the report's opening, each paragraph on one line."""
+    parts = [["These data are simulated."] * results.provenance["simulated"]]
+    parts[0] += _design(results)
+    for position, outcome in enumerate(results.outcomes):
+        finding = [*_finding(results, outcome), *_motion(results, outcome)]
+        gain, confounds = list(_gain(results, outcome)), list(_confounds(results, outcome))
+        own = list(_own_models(results, outcome))
+        if position:
+            parts.append(finding + gain + confounds + own)
+        else:
+            parts += [finding, gain + list(_pooling(results, outcome)), confounds, own]
+    parts.append(["boldfold is a research tool, not a diagnostic device."])
+    return [" ".join(" ".join(part).split()) for part in parts if part]
+
+
+def scheme(results: Results) -> str:
+    """Name how the participants were split, to follow the word "by"."""
+    settings = results.settings
+    if settings["cv"] == "kfold":
+        repeats = f", repeated {settings['repeats']} times" * (settings["repeats"] > 1)
+        return f"{settings['folds']}-fold cross-validation{repeats}"
+    return "leaving out one site at a time" if settings["cv"] == "site" else "a fixed hold-out"
+
+
+def beats_chance(estimate: Estimate | None, outcome: Outcome) -> bool:
+    """Whether the whole interval lies above chance."""
+    return estimate is not None and estimate.low > outcome.chance
+
+
+def _design(results: Results) -> Iterator[str]:
+    included = results.table("participants", status="included")
+    groups = included["group"].value_counts()
+    who = count(len(included), "participant")
+    if len(groups):
+        who += f" ({listing(count(groups.get(name, 0), name) for name in ('case', 'control'))})"
+    who += f" from {count(included['site'].nunique(), 'site')}"
+    n_tested = results.table("metrics")["n"].max()
+    if not results.is_validation:
+        tested = "each" if n_tested == len(included) else f"{n_tested:,} of them, each"
+        yield (
+            f"The study has {who}. It tested {tested} with models fitted on other people, by "
+            f"{scheme(results)}."
+        )
+        return
+    n_trained, n_known = (results.provenance[key] for key in ("n_trained", "n_in_training"))
+    yield f"Models trained on {count(n_trained, 'participant')} were applied, unchanged, to {who}."
+    if n_known:
+        yield f"The figures leave out {n_known:,} whose scans were in the training set."
+    if n_tested != len(included):
+        yield f"They rest on {count(n_tested, 'participant')}."
+    if len(shifted := results.table("tables/shift", differs=True)):
+        yield f"The new cohort goes beyond the training one in {variables(shifted['quantity'])}."
+
+
+def _finding(results: Results, outcome: Outcome) -> Iterator[str]:
+    models, found = results.models(outcome), results.estimate("imaging", outcome.metric)
+    task = "separate cases from controls" if outcome.is_binary else f"predict {outcome.subject}"
+    if "imaging" not in models:
+        yield f"No imaging model was run, so the study does not say whether the scans {task}."
+    elif found is None:
+        lacking = "both cases and controls" if outcome.is_binary else "enough different scores"
+        yield (
+            f"This study cannot tell whether the scans {task}: no site has {lacking} among the "
+            "people who were tested together."
+        )
+    else:
+        if beats_chance(found, outcome):
+            claim = f"The scans {task}"
+        elif found.high < outcome.chance:
+            claim = f"The scans do worse than chance when used to {task}"
+        else:
+            claim = f"This study cannot tell whether the scans {task}"
+        yield (
+            f"{claim}: {results.headline_label(outcome)} {number(found.value)} (95% interval "
+            f"{number(found.low)} to {number(found.high)}), where {outcome.chance:g} is chance "
+            "and 1 is perfect."
+        )
+        yield from _permutation(results, outcome, found)
+        if outcome != results.outcomes[0]:
+            yield f"That is over {found.n:,} cases and controls together."
+
+
+def _own_models(results: Results, outcome: Outcome) -> Iterator[str]:
+    known = (*BASELINES, *FUSIONS, *results.settings["models"])
+    for name in results.models(outcome):
+        if name not in known and (own := results.estimate(name, outcome.metric)):
+            label = results.headline_label(outcome)
+            yield f"For your model {name}, {label} is {interval(own)}."
+
+
+def _permutation(results: Results, outcome: Outcome, found: Estimate) -> Iterator[str]:
+    test = results.row("tables/permutation", metric=outcome.metric)
+    if test is None:
+        return
+    covered = test.models.split(", ")
+    left_out = [name for name in results.settings["models"] if name not in covered]
+    scope = f" of {listing(covered)}, without {listing(left_out)}," if left_out else ""
+    yield (
+        f"A permutation test{scope} gives {p_value(test.p)} "
+        f"({count(test.n_permutations, 'shuffle')})."
+    )
+    can_pass = 1 / (test.n_permutations + 1) < _ALPHA
+    if can_pass and not left_out and (test.p < _ALPHA) != beats_chance(found, outcome):
+        yield "The interval and the test disagree, so take the evidence as borderline."
+
+
+def _pooling(results: Results, outcome: Outcome) -> Iterator[str]:
+    pooled, site = (results.estimate(m, outcome.metric, "overall") for m in ("imaging", "site"))
+    if not results.has_sites or pooled is None or site is None:
+        return
+    figures = f"Pooled over sites the {outcome.label} is {number(pooled.value)}"
+    if beats_chance(site, outcome):
+        yield f"{figures}, which misleads: knowing only the site gives {number(site.value)}."
+    else:
+        yield (
+            f"{figures}, and knowing only the site gives {number(site.value)}; a pooled figure "
+            "can mislead, as it rewards recognising the scanner."
+        )
+
+
+def _gain(results: Results, outcome: Outcome) -> Iterator[str]:
+    covariates = variables(name for name in results.settings["covariates"] if name != "site")
+    reached = [
+        f"{interval(found)} from {source}"
+        for model, source in [("covariates", covariates), ("motion", "head motion alone")]
+        if (found := results.estimate(model, outcome.metric))
+    ]
+    if reached:
+        yield f"Without images, {results.headline_label(outcome)} is {', and '.join(reached)}."
+    gain = results.estimate("combined", f"{outcome.metric}_gain")
+    if gain is not None:
+        combined = results.estimate("combined", outcome.metric)
+        # Covariates that fall below chance leave room for a gain that predicts nothing.
+        if gain.low > 0 and beats_chance(combined, outcome):
+            verdict = "the scans add to the covariates"
+        elif gain.high < 0:
+            verdict = "adding the scans made the prediction worse"
+        else:
+            verdict = "this study cannot tell whether the scans add to the covariates"
+        yield (
+            f"Scans and covariates together reach {interval(combined)}, a change of "
+            f"{interval(gain, '+z.2f')}: {verdict}."
+        )
+    elif not covariates and outcome == results.outcomes[0]:
+        yield "There are no covariates, so the study does not say what the scans add to any."
+
+
+def _confounds(results: Results, outcome: Outcome) -> Iterator[str]:
+    found = results.estimate("imaging", outcome.metric)
+    if found is None:
+        return
+    removed, is_primary = results.settings["adjust"], outcome == results.outcomes[0]
+    if removed and is_primary:
+        yield (
+            f"The effects of {variables(removed)} were removed from the imaging features, as "
+            "learned from training participants only (--adjust)."
+        )
+    row = results.row("tables/adjusted", outcome=outcome.name)
+    if row is not None:
+        terms = ["site"] * results.has_sites + str(row.adjusted_for).split(", ")
+        link = "separates the groups" if outcome.is_binary else f"follows {outcome.subject}"
+        still = "still " * beats_chance(found, outcome)
+        claim = f"the imaging score {still}{link}"
+        measure = "d" if outcome.is_binary else "partial r"
+        yield (
+            f"Allowing for {variables(terms)}, "
+            f"{claim if row.ci_low > 0 else f'this study cannot tell whether {claim}'}: {measure} is "
+            f"{interval(estimate_of(row, 'effect'))}, {p_value(row.p)}, against "
+            f"{number(row.unadjusted)} before."
+        )
+    if is_primary and results.table("participants", status="included")["mean_fd"].isna().all():
+        yield "Head motion is not known for these scans, so it could not be ruled out."
+
+
+def _motion(results: Results, outcome: Outcome) -> Iterator[str]:
+    """Warn where motion predicts, and the imaging score is not shown to be more than that."""
+    found, motion = (results.estimate(name, outcome.metric) for name in ("imaging", "motion"))
+    adjusted = results.row("tables/adjusted", outcome=outcome.name)
+    if found is None or not beats_chance(motion, outcome) or (adjusted and adjusted.ci_low > 0):
+        return
+    fact = f"Head motion alone predicts {outcome.subject}"
+    if "mean_fd" not in results.settings["adjust"]:
+        yield f"{fact}, so motion may explain the result: check it with --adjust mean_fd."
+    elif beats_chance(found, outcome):
+        yield f"{fact}, and what --adjust left of motion may explain the result."

@@ -1,0 +1,82 @@
+"""What a page is made of, and how it is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from boldfold.formats.atomic import atomic_path
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph, set apart if it is a warning."""
+
+    kind: ClassVar[str] = "text"
+    text: str
+    is_warning: bool = False
+
+
+@dataclass(frozen=True)
+class Link:
+    """A file beside the page, by its relative path."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Items:
+    """A list."""
+
+    kind: ClassVar[str] = "items"
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table whose first ``n_text_columns`` hold words, and whose others hold numbers."""
+
+    kind: ClassVar[str] = "table"
+    title: str
+    note: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    n_text_columns: int = 1
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure that is saved as ``figures/<name>``; ``svg`` is the file in base 64."""
+
+    kind: ClassVar[str] = "picture"
+    name: str
+    title: str
+    note: str
+    svg: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """Blocks under a title. Inside another section, they are folded away until clicked."""
+
+    kind: ClassVar[str] = "section"
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = Text | Items | Table | Picture | Section
+
+
+def write_page(template: str, path: Path, **values: Any) -> None:
+    """Fill in a template, with all text escaped, and write it atomically."""
+    environment = Environment(
+        loader=PackageLoader("boldfold.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    page = environment.get_template(template).render(**values)
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(page.encode(errors="replace"))

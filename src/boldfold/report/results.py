@@ -1,0 +1,120 @@
+"""A folder of result files, as the report reads it."""
+
+import json
+import tomllib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from boldfold.formats.tables import read_result
+
+BASELINES = ("majority", "site", "covariates", "motion")
+FUSIONS = ("imaging", "combined")
+_POOLED_SCOPES = ("overall", "within_site")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its 95% interval, from ``n`` participants."""
+
+    value: float
+    low: float
+    high: float
+    n: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The groups or the score, and the metric that is its headline.
+
+    ``subject`` is what is predicted, as a sentence names it, and ``label`` names the metric.
+    """
+
+    name: str
+    subject: str
+    metric: str
+    label: str
+    chance: float
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether the outcome is case or control."""
+        return self.name == "group"
+
+    @property
+    def sure_metric(self) -> str:
+        """A metric that is defined wherever anyone was tested."""
+        return "accuracy" if self.is_binary else "mae"
+
+
+class Results:
+    """The results of a study or of a validation. Each file is read once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.settings: dict[str, Any] = tomllib.loads((folder / "study.toml").read_text("utf-8"))
+        self.provenance: dict[str, Any] = json.loads((folder / "provenance.json").read_bytes())
+        self._tables: dict[str, pd.DataFrame] = {}
+        self._estimates = {
+            (row.model, row.metric, row.scope): Estimate(row.value, row.ci_low, row.ci_high, row.n)
+            for row in self.table("metrics").itertuples()
+        }
+
+    def table(self, name: str, **wanted: Any) -> pd.DataFrame:
+        """Return the rows of ``name.tsv`` that have the ``wanted`` values; none if it is absent."""
+        if name not in self._tables:
+            path = self.folder / f"{name}.tsv"
+            self._tables[name] = read_result(path) if path.is_file() else pd.DataFrame()
+        table = self._tables[name]
+        for column, value in wanted.items() if len(table) else ():
+            table = table[table[column] == value]
+        return table
+
+    def row(self, name: str, **wanted: Any) -> Any:
+        """Return the first such row as a named tuple, or None."""
+        return next(self.table(name, **wanted).itertuples(), None)
+
+    def estimate(self, model: str, metric: str, scope: str = "within_site") -> Estimate | None:
+        """Return a row of ``metrics.tsv``, or None where the metric is undefined."""
+        return self._estimates.get((model, metric, scope))
+
+    def models(self, outcome: Outcome) -> list[str]:
+        """Return the models of an outcome, baselines first and fusions last."""
+        return [key[0] for key in self._estimates if key[1:] == (outcome.sure_metric, "overall")]
+
+    def leading_models(self, outcome: Outcome) -> list[str]:
+        """Return the few models that the detailed plots and tables show."""
+        models = self.models(outcome)
+        return [name for name in models if name in ("covariates", *FUSIONS)] or models[-1:]
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        """The outcomes that have metrics. The first is the primary one."""
+        candidates = [
+            Outcome("group", "the groups", "auc", "AUC", 0.5),
+            Outcome("score", self.settings.get("score", "the score"), "r", "r", 0.0),
+        ]
+        return [outcome for outcome in candidates if self.models(outcome)]
+
+    @cached_property
+    def site_scopes(self) -> dict[str, str]:
+        """The name of each site that has tested participants, by its scope in the metrics."""
+        scopes = dict.fromkeys(key[2] for key in self._estimates if key[2] not in _POOLED_SCOPES)
+        return {scope: scope.removeprefix("site:") for scope in scopes}
+
+    @property
+    def has_sites(self) -> bool:
+        """Whether participants from several sites were tested."""
+        return len(self.site_scopes) > 1
+
+    @property
+    def is_validation(self) -> bool:
+        """Whether these are a saved model's results in a new cohort."""
+        return self.provenance["kind"] == "validation"
+
+    def headline_label(self, outcome: Outcome) -> str:
+        """Return the name of the headline metric, such as ``within-site AUC``."""
+        return f"within-site {outcome.label}" if self.has_sites else outcome.label

@@ -1,0 +1,47 @@
+"""The report of a study or of a validation: its answer, and its sections in order."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePath
+
+from boldfold.report import answer
+from boldfold.report.canvas import Gallery, open_gallery
+from boldfold.report.page import Block, Section, write_page
+from boldfold.report.participants import participants
+from boldfold.report.performance import checks, performance
+from boldfold.report.results import Results
+
+
+def write_report(folder: Path) -> None:
+    """Write ``report.html``, ``summary.txt`` and ``figures/`` from the result files in ``folder``.
+
+    The page is one file that needs neither a network nor scripts. The same results give the same
+    bytes.
+    """
+    results = Results(folder)
+    paragraphs = answer.paragraphs(results)
+    with open_gallery(folder / "figures") as gallery:
+        sections = [Section(title, list(blocks)) for title, blocks in _sections(results, gallery)]
+    facts = results.provenance
+    kind = "External validation" if results.is_validation else "Study"
+    data = "simulated data" if facts["simulated"] else PurePath(facts["data"]).name
+    subjects = [
+        results.settings.get("target", each.subject) if each.is_binary else each.subject
+        for each in results.outcomes
+    ]
+    write_page(
+        "study.html",
+        folder / "report.html",
+        title=f"What the scans say about {' and '.join(subjects)}",
+        subtitle=f"{kind} of {data} · boldfold {facts['versions']['boldfold']}",
+        answer=paragraphs,
+        sections=[section for section in sections if section.blocks],
+    )
+    (folder / "summary.txt").write_text("\n".join(paragraphs) + "\n", encoding="utf-8")
+
+
+def _sections(results: Results, gallery: Gallery) -> Iterator[tuple[str, Iterable[Block]]]:
+    yield "Participants", participants(results)
+    for outcome in results.outcomes:
+        title = "Cases and controls" if outcome.is_binary else f"Predicting {outcome.subject}"
+        yield title, performance(results, gallery, outcome)
+    yield "Is it real?", checks(results, gallery)

@@ -1,0 +1,77 @@
+"""Numbers and lists as the report words them."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from boldfold.report.results import Estimate
+
+UNDEFINED = "–"
+MAP_TITLES = {
+    "falff": "fALFF",
+    "reho": "ReHo",
+    "vmhc": "VMHC",
+    "gm": "grey matter",
+    "wm": "white matter",
+    "csf": "CSF",
+}
+
+
+def number(value: float, form: str = "z.2f") -> str:
+    """Format a number that may be missing."""
+    return UNDEFINED if math.isnan(value) else format(value, form)
+
+
+def interval(estimate: Estimate | None, form: str = "z.2f") -> str:
+    """
+    >>> interval(Estimate(0.021, -0.001, 0.07, 100), "+z.2f")
+    '+0.02 (+0.00 to +0.07)'
+    """
+    if estimate is None:
+        return UNDEFINED
+    value, low, high = (
+        number(each, form) for each in (estimate.value, estimate.low, estimate.high)
+    )
+    return value if UNDEFINED in (low, high) else f"{value} ({low} to {high})"
+
+
+def estimate_of(row: Any, column: str = "value") -> Estimate:
+    """Return the ``column`` of a table's row with its ``ci_low`` and ``ci_high``."""
+    return Estimate(getattr(row, column), row.ci_low, row.ci_high, getattr(row, "n", 0))
+
+
+def p_value(value: float, name: str = "p") -> str:
+    """
+    >>> p_value(0.005), p_value(0.113), p_value(3e-5, "q")
+    ('p = 0.005', 'p = 0.11', 'q < 0.001')
+    """
+    if value < 0.001:
+        return f"{name} < 0.001"
+    return f"{name} = {number(value, '.3f' if value < 0.1 else '.2f')}"
+
+
+def listing(names: Iterable[object], last_word: str = "and") -> str:
+    """
+    >>> listing(["age"]), listing(["age", "sex", "iq"])
+    ('age', 'age, sex and iq')
+    """
+    *first, last = [str(name) for name in names] or [""]
+    return f"{', '.join(first)} {last_word} {last}" if first else last
+
+
+def variables(names: Iterable[str]) -> str:
+    """List columns of the participants table, with motion under its plain name."""
+    return listing("head motion" if name == "mean_fd" else name for name in names)
+
+
+def count(n: int, noun: str) -> str:
+    """
+    >>> count(1, "site"), count(1200, "case")
+    ('1 site', '1,200 cases')
+    """
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def sentence(text: str) -> str:
+    """Start with a capital, and leave the rest as it is."""
+    return text[:1].upper() + text[1:]
