@@ -13,6 +13,7 @@ __getattr__ = exports(
         "group_brainsync": "sync",
         "match": "stability",
         "memory_bytes": "sizes",
+        "name_networks": "naming",
         "network_stability": "stability",
         "normalise": "sync",
         "prepare": "sync",
