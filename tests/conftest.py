@@ -1,8 +1,13 @@
-"""Fixtures for the real scans and reference outputs, which are not part of the repository."""
+"""Fixtures for what lies outside the repository: real scans, reference outputs and Dask."""
 
+import json
 import os
 import shutil
+import subprocess
+import sys
 import tarfile
+import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,3 +50,28 @@ def unpack(shared, tmp_path_factory):
         return folder
 
     return unpacked
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Start a scheduler on loopback; yield its address, its process, and a maker of workers."""
+    processes, contact = [], tmp_path / "scheduler.json"
+    private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+    def dask(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *private]
+        processes.append(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
+        return processes[-1]
+
+    try:
+        scheduler = dask("scheduler", "--port", "0", "--scheduler-file", contact)
+        while not (contact.exists() and contact.read_text().endswith("}")):
+            assert scheduler.poll() is None
+            time.sleep(0.1)
+        address = json.loads(contact.read_text())["address"]
+        options = ["--nthreads", "1", "--no-nanny", "--local-directory", tmp_path]
+        yield address, scheduler, partial(dask, "worker", address, *options)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()

@@ -1,12 +1,9 @@
 """A real ``dask scheduler`` and ``dask worker`` processes, on loopback only."""
 
-import json
 import os
 import shutil
 import signal
 import socket
-import subprocess
-import sys
 import time
 from functools import partial
 
@@ -20,31 +17,6 @@ from boldfold.runtime import runner as runner_module
 
 pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    """Start a scheduler; yield its address and process, and a function that adds a worker."""
-    processes, contact = [], tmp_path / "scheduler.json"
-    private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-    def dask(*arguments):
-        command = [sys.executable, "-m", "dask", *arguments, *private]
-        processes.append(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
-        return processes[-1]
-
-    try:
-        scheduler = dask("scheduler", "--port", "0", "--scheduler-file", contact)
-        while not (contact.exists() and contact.read_text().endswith("}")):
-            assert scheduler.poll() is None
-            time.sleep(0.1)
-        address = json.loads(contact.read_text())["address"]
-        options = ["--nthreads", "1", "--no-nanny", "--local-directory", tmp_path]
-        yield address, scheduler, partial(dask, "worker", address, *options)
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
 
 
 def run(root, tasks, **options):

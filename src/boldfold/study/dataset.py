@@ -229,7 +229,7 @@ def _input_sizes(recipe: Recipe, ground: Ground) -> dict[str, int]:
     if "regions" in ground.columns:
         n_regions = ground.columns["regions"].count
         sizes = dict.fromkeys(["covariance", "correlation"], n_regions * (n_regions + 1) // 2)
-        sizes["spectrum"] = 4 * n_regions
+        sizes["spectrum"] = n_regions
     for name in recipe.inputs & {"series", "paper_series"}:
         sizes[name] = ground.columns["series"].count
     if ground.map_names:

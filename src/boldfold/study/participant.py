@@ -12,7 +12,7 @@ from boldfold.arrays import Array, Tree
 from boldfold.cohort import Scan
 from boldfold.errors import InputError
 from boldfold.models.connectivity import covariance
-from boldfold.models.spectrum import regional_spectrum
+from boldfold.models.spectrum import log_power
 from boldfold.networks import prepare
 from boldfold.runtime import fingerprint
 from boldfold.spaces import (
@@ -118,7 +118,7 @@ def _network_sheets(runs: Sequence[Run]) -> list[Sheet]:
 def _region_inputs(runs: Sequence[Run]) -> Tree:
     sheets = [run.sheets["regions"] for run in runs]
     spectra = [
-        regional_spectrum(s.values if s.unfiltered is None else s.unfiltered, run.tr_seconds)
+        log_power(s.values if s.unfiltered is None else s.unfiltered, run.tr_seconds)
         for s, run in zip(sheets, runs, strict=True)
     ]
     standard = np.vstack([(s.values - s.values.mean(0)) / s.values.std(0) for s in sheets])

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from boldfold.cohort import load_cohort
+from boldfold.devices import limit_threads
 from boldfold.formats.tables import write_table
 from boldfold.models.catalogue import MODELS
 from boldfold.models.fitting import score
@@ -121,7 +121,7 @@ def _apply(saved: SavedModel, outcome: str, dataset: Dataset, settings: Settings
     rank = settings.rank or DEFAULT_RANK
     options = model_options(dataset, rank=rank, seed=settings.seed, device=settings.device)
     scores = {}
-    with threadpool_limits(1):  # small matrices, for which threads only get in the way
+    with limit_threads(1):  # small matrices, for which threads only get in the way
         for name, members in fitted["members"].items():
             model = MODELS[name](options, is_binary)
             scores[name] = score(model, members, dataset.inputs[model.input], people)

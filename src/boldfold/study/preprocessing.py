@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from boldfold.cohort import load_cohort
+from boldfold.cohort import load_cohort, phenotype_table
 from boldfold.errors import InputError
+from boldfold.formats.tables import write_table
 from boldfold.runtime.runner import Progress
 from boldfold.study.raw import derived_cohort, preprocess_cohort
 from boldfold.study.settings import Settings
@@ -16,7 +17,8 @@ def run_preprocessing(
     bids: Path, out: Path, settings: Settings, labels: Sequence[str], progress: Progress | None
 ) -> str:
     """Write the derivatives of a raw cohort, and return who succeeded and who did not."""
-    cohort = load_cohort(bids, replace(selection_of(settings, labels), require_outcome=False))
+    selection = replace(selection_of(settings, labels), require_outcome=False)
+    cohort = load_cohort(bids, selection)
     if not cohort.is_raw:
         raise InputError(
             f"{bids} is in the {cohort.layout} layout, which is preprocessed already. "
@@ -25,6 +27,7 @@ def run_preprocessing(
     require_anyone(cohort)
     with open_runner(settings, out.absolute(), progress) as runner:
         preprocess_cohort(cohort, out.absolute(), runner)
+    write_table(phenotype_table(bids, selection), out / "participants.tsv")
     people = derived_cohort(cohort, out.absolute()).people.loc[list(cohort.scans)]
     failed = people[people["status"] == "excluded"]
     if len(failed) == len(people):

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from boldfold import __version__
+from boldfold.devices import limit_threads
 from boldfold.errors import InputError
-from boldfold.runtime import fingerprint, output_folder
+from boldfold.runtime import claim_folder, fingerprint, output_folder
 from boldfold.runtime.runner import Progress
 from boldfold.study.recipe import (
     AUTOMATIC_MODELS,
@@ -89,7 +90,7 @@ def conduct(
             entries = runner.run(tasks.values(), label="Reading scans")
             dataset = assemble(cohort, recipe, dict(zip(tasks, entries, strict=True)))
             study = plan_study(settings, dataset, runner, models, custom)
-            with folder.publish(None if custom else key) as staging:
+            with folder.publish(None if custom else key) as staging, limit_threads(1):
                 analyse(study, staging, scan_digests(cohort, runner.cache), facts)
     return StudyResult(out)
 
@@ -104,6 +105,7 @@ def prepare_participants(
     cohort = require_anyone(find_cohort(data, settings))
     recipe = make_recipe(cohort, settings, choose_models(cohort, settings))
     chosen = find_cohort(data, settings, labels)
+    claim_folder(out)
     with open_runner(settings, out.absolute(), progress) as runner:
         chosen = in_mni_space(chosen, out.absolute(), runner)
         tasks = participant_tasks(chosen, recipe, runner.cache)

@@ -11,6 +11,7 @@ from boldfold.errors import InputError
 from boldfold.formats.series import read_series
 from boldfold.formats.surfaces import is_surface
 from boldfold.spaces.locations import Locations, vertex_locations
+from boldfold.spaces.templates import N_FSAVERAGE5
 from boldfold.study.bold import clean_series, derive_bold
 from boldfold.study.columns import Columns, align
 from boldfold.study.dense import read_atlas, read_dense
@@ -133,7 +134,7 @@ def _read_sheet(path: Path, right: Path | None, frames: str) -> tuple[Sheet, flo
     else:
         series = read_series(path, frames=frames)
         values, names, locations, tr_seconds = series.values, series.names, None, None
-        if values.shape[1] == len(vertex_locations().names):
+        if values.shape[1] == 2 * N_FSAVERAGE5:
             names, locations = None, vertex_locations().export()
     if len(values) < MIN_FRAMES or np.isfinite(values[0]).sum() < 2:
         raise InputError(

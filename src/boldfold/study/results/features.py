@@ -40,7 +40,7 @@ def write_features(dataset: Dataset, folder: Path) -> None:
             [f"{names[a]}__{names[b]}" for a, b in zip(*upper, strict=True)],
             (np.arctanh(r[upper].clip(-limit, limit)) for r in dataset.inputs["correlation"]),
         )
-        write("log_power", names, (spectrum[0] for spectrum in dataset.inputs["spectrum"]))
+        write("log_power", names, dataset.inputs["spectrum"])
     for name in dataset.map_names:
         means = (each[name] for each in dataset.inputs["regional_means"])
         write(name, list(read_atlas(dataset.recipe.atlas).names), means)

@@ -12,11 +12,11 @@ from boldfold.arrays import Array
 from boldfold.formats.images import write_image
 from boldfold.formats.matrix import write_matrix
 from boldfold.formats.tables import write_table
-from boldfold.models.spectrum import ROW_NAMES
 from boldfold.spaces import MNI_6MM
 from boldfold.spaces.locations import Locations
 from boldfold.study.folds import Evaluation
 from boldfold.study.plan import Study
+from boldfold.study.results.features import describe
 
 LEADING_SHARE = 0.01
 """An edge leads in a fold if its pattern is among this share of the strongest."""
@@ -29,9 +29,8 @@ def write_saliency(study: Study, result: Evaluation, folder: Path) -> None:
         regions = study.dataset.locations("regions")
         _write_connectivity(_patterns(result, "connectivity"), regions, saliency)
     if "spectrum" in result.final:
-        names = study.dataset.locations("regions").names
-        index = pd.MultiIndex.from_product([ROW_NAMES, names], names=["band", "region"])
-        table = _with_stability(index.to_frame(index=False), _patterns(result, "spectrum"))
+        table = describe(study.dataset.locations("regions"), "region")
+        table = _with_stability(table, _patterns(result, "spectrum"))
         write_table(_strongest_first(table[table["pattern"] != 0]), saliency / "spectrum.tsv")
     if "voxels" in result.final:
         _write_volumes(study, _patterns(result, "voxels")[0], saliency, "voxels")

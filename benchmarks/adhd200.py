@@ -1,0 +1,174 @@
+"""Whole studies of the real ADHD-200 series."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from nilearn.connectome import ConnectivityMeasure
+from sklearn.linear_model import RidgeCV
+from threadpoolctl import threadpool_limits
+
+from benchmarks.harness import BOLDFOLD, Figure, Row, Timing, command, scratch, timed
+from boldfold import StudyResult, run_study
+from boldfold.cohort import Selection, load_cohort
+from boldfold.evaluation import classification_metrics, regression_metrics
+from boldfold.formats.series import read_series
+from boldfold.models.connectivity import TangentFeatures, covariance
+from boldfold.models.linear import LinearHead
+from boldfold.models.people import People
+
+PEKING, OTHERS = "adhd200-peking", "adhd200-other-sites"
+
+
+def within_site(metrics: pd.DataFrame, metric: str, name: str, prefix: str = "") -> Iterator[Row]:
+    """Each model's within-site value of a metric, with its interval."""
+    rows = metrics[(metrics["scope"] == "within_site") & (metrics["metric"] == metric)]
+    for row in rows[~rows["model"].isin(["majority", "site"])].itertuples():
+        value = f"{row.value:.3f} ({row.ci_low:.3f} to {row.ci_high:.3f})"
+        yield Figure(f"{prefix}`{metric}` of `{row.model}`", f"{name}, n = {row.n}", value)
+
+
+def default_study(data: Path, out: Path, name: str) -> Iterator[Row]:
+    first, again = (command(BOLDFOLD, "run", data, out) for _ in range(2))
+    cost = f"{first.seconds:.0f} s; {first.peak_gb:.1f} GB"
+    yield Figure("Whole study: time; peak memory", name, cost)
+    share = again.seconds / first.seconds
+    yield Figure("Unchanged rerun", name, f"{again.seconds:.1f} s ({share:.1%})")
+    for metric in ("auc", "auc_gain"):
+        yield from within_site(StudyResult(out).metrics, metric, name)
+
+
+def bench_peking() -> Iterator[Row]:
+    """`boldfold run` with no options on Peking's training release, then `boldfold predict` on KKI
+    and OHSU, and on one person. Figures are within site, with 95% intervals. The floor of
+    `predict` is importing the libraries that its models are written in.
+    """
+    with scratch([PEKING]) as folder, scratch([OTHERS]) as others:
+        out = folder / "out"
+        yield from default_study(folder / "adhd200", out, "Peking")
+        yield from within_site(StudyResult(out).metrics, "r", "Peking", "ADHD Index: ")
+        predict = partial(command, BOLDFOLD, "predict", out, others / "adhd200")
+        predict(folder / "new", "--where", "site IN ('KKI', 'OHSU')")
+        yield from within_site(
+            StudyResult(folder / "new").metrics, "auc", "KKI and OHSU", "Validated: "
+        )
+        one = predict(folder / "one", "--where", "participant_id = '1018959'").seconds
+        imports = "import pandas, pydantic, nibabel, sklearn.covariance"
+        floor = command(Path(BOLDFOLD).with_name("python"), "-c", imports).seconds
+        yield Timing("`boldfold predict`", "one person of KKI", one, "imports", floor, True)
+
+
+def bench_all_sites() -> Iterator[Row]:
+    """`boldfold run` with no options on Peking, KKI, NeuroIMAGE, OHSU, Pittsburgh and WashU. The
+    last two have controls only, and so take no part in the within-site AUC.
+    """
+    with scratch([PEKING, OTHERS]) as folder:
+        yield from default_study(folder / "adhd200", folder / "out", "all sites")
+
+
+def bench_li2020() -> Iterator[Row]:
+    """`boldfold run --preset li2020` on Peking's training release and its AAL series."""
+    with scratch([PEKING]) as folder:
+        usage = command(BOLDFOLD, "run", folder / "adhd200", folder / "out", "--preset", "li2020")
+        result = StudyResult(folder / "out")
+        yield Figure("Whole study", "Peking", f"{usage.seconds:.0f} s")
+        for row in result.table("paper/li_table1").itertuples():
+            value = f"{row.accuracy:.1%}; {row.recall:.1%}; {row.precision:.1%}; {row.auc:.2f}"
+            measure = f"{row.features}, {row.protocol}: accuracy; recall; precision; AUC"
+            yield Figure(measure, f"Peking, n = {row.n}", value)
+        for row in result.table("paper/networks/score_regression").itertuples():
+            value = f"{row.r2:.3f}; {row.p_nominal:.2g}; {row.p:.2g}"
+            measure = f"ADHD Index in sample, {row.fit}: R²; nominal p; valid p"
+            yield Figure(measure, f"Peking, n = {row.n}", value)
+        yield from within_site(result.metrics, "r2", "Peking", "ADHD Index, cross-validated: ")
+
+
+def read_runs(data: Path, ids: list[str], selection: Selection) -> list[list[np.ndarray]]:
+    scans = load_cohort(data, selection).scans
+    return [[read_series(scan.files["series"]).values for scan in scans[person]] for person in ids]
+
+
+def nilearn_fold(
+    series: list, outcome: np.ndarray, sites: np.ndarray, is_test: np.ndarray
+) -> np.ndarray:
+    """Tangent connectivity and ridge, with features and outcome centred on each training site."""
+    measure = ConnectivityMeasure(kind="tangent", vectorize=True)
+    train = measure.fit_transform([run for run, t in zip(series, is_test, strict=True) if not t])
+    test = measure.transform([run for run, t in zip(series, is_test, strict=True) if t])
+    means = (
+        pd.DataFrame(np.column_stack([outcome[~is_test], train])).groupby(sites[~is_test]).mean()
+    )
+    known, new = (means.loc[sites[rows]].to_numpy() for rows in (~is_test, is_test))
+    # Centring makes the leave-one-out shortcut choose no penalty at all, so it uses inner folds.
+    ridge = RidgeCV(np.logspace(-1, 4, 6), cv=3 if len(means) > 1 else None)
+    ridge.fit(train - known[:, 1:], outcome[~is_test] - known[:, 0])
+    return new[:, 0] + ridge.predict(test - new[:, 1:])
+
+
+def nilearn_metrics(data: Path, result: StudyResult, table: pd.DataFrame) -> pd.DataFrame:
+    """The peer's metrics on the folds of ``table``, one model's rows of a study."""
+    people = result.participants.set_index("participant_id").loc[table["participant_id"].unique()]
+    runs = read_runs(data, list(people.index), Selection(require_outcome=False))
+    series = [np.vstack([(run - run.mean(0)) / run.std() for run in each]) for each in runs]
+    outcome = table.groupby("participant_id")["truth"].first()[people.index].to_numpy(float)
+    column = "probability" if "probability" in table else "predicted"
+    table = table.assign(model="nilearn")
+    with threadpool_limits(1):
+        for _, rows in table.groupby(["repeat", "fold"]):
+            is_test = people.index.isin(rows["participant_id"])
+            table.loc[rows.index, column] = nilearn_fold(
+                series, outcome, people["site"].to_numpy(), is_test
+            )
+    measure = classification_metrics if column == "probability" else regression_metrics
+    return measure(table, people.assign(family=people.index), holdout=False)
+
+
+def bench_accuracy() -> Iterator[Row]:
+    """Our models beside nilearn's tangent connectivity with scikit-learn's ridge, on the same
+    folds and runs. The peer is given site centring too. Peking has 3 repeats of 5 folds, and all
+    sites together have one.
+    """
+    cases = [
+        ("Peking", [PEKING], "auc", {"models": "connectivity,spectrum"}),
+        ("all sites", [PEKING, OTHERS], "r", {"score": "age", "repeats": 1}),
+    ]
+    for name, archives, metric, settings in cases:
+        with scratch(archives) as folder:
+            result = run_study(folder / "adhd200", folder / "out", permutations=0, **settings)
+            table = result.predictions if metric == "auc" else result.scores
+            table = table[table["model"] == "connectivity"]
+            ours = result.metrics[result.metrics["model"].isin(["connectivity", "imaging"])]
+            both = pd.concat([ours, nilearn_metrics(folder / "adhd200", result, table)])
+            yield from within_site(both, metric, name, "ADHD: " if metric == "auc" else "Age: ")
+
+
+def bench_connectivity() -> Iterator[Row]:
+    """One fold of `connectivity` from series in memory: covariances, tangent space and ridge.
+    Ours includes each person's own work, which a study does once for all folds. nilearn has the
+    better of one and two threads.
+    """
+    with scratch([PEKING]) as folder:
+        people = load_cohort(folder / "adhd200", Selection()).people
+        series = [
+            runs[0] for runs in read_runs(folder / "adhd200", list(people.index), Selection())
+        ]
+    labels, sites = people["label"].to_numpy(), people["site"].to_numpy(str)
+    is_test = np.arange(len(series)) % 5 == 0
+    train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
+    everyone = People(sites, people.index.to_numpy(str))
+
+    def ours() -> np.ndarray:
+        inputs, tangent = [covariance([run]) for run in series], TangentFeatures()
+        features = tangent.transform(tangent.fit([inputs[row] for row in train]), inputs)
+        fit = LinearHead().fit(features[train], labels[train, None], everyone.take(train))
+        return LinearHead().score(fit.state, features[test], everyone.take(test))
+
+    peer = []
+    for n_threads in (2, 1):
+        with threadpool_limits(n_threads):
+            peer.append(timed(partial(nilearn_fold, series, labels, sites, is_test))[0])
+    with threadpool_limits(1):
+        seconds = timed(ours, n_runs=3)[0]
+    yield Timing("`connectivity`, one fold", "Peking", seconds, "nilearn and ridge", min(peer))
