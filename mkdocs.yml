@@ -1,0 +1,48 @@
+site_name: boldfold
+theme:
+  name: readthedocs
+  highlightjs: false
+hooks: [scripts/document_commands.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - tutorial.md
+  - How to:
+      - how-to/fmriprep.md
+      - raw.md
+      - how-to/series.md
+      - how-to/continuous.md
+      - how-to/confounds.md
+      - how-to/validate.md
+      - how-to/python.md
+      - cluster.md
+      - report.md
+  - Methods and limits:
+      - methods/models.md
+      - methods/statistics.md
+      - methods/maps.md
+      - methods/series.md
+      - methods/networks.md
+      - methods/cnn.md
+      - papers.md
+      - measurements.md
+  - Reference:
+      - inputs.md
+      - results.md
+      - reference.md
+      - architecture.md
