@@ -181,14 +181,14 @@ def bench_accuracy() -> Iterator[Row]:
     part in choosing the recipe. "Focal" is one spot in fALFF and another in GM; "diffuse" is 25
     weak spots in each. Ridge is the `voxels` model's, on standardised voxels.
     """
-    places = np.random.default_rng(7).permutation(MNI_6MM.coordinates_mm(brain_mask(MNI_6MM)))
+    places = np.random.default_rng(71).permutation(MNI_6MM.coordinates_mm(brain_mask(MNI_6MM)))
     diffuse = tuple(
         Spot(("falff", "gm")[k % 2], tuple(places[k]), 0.5 * (-1) ** (k // 2)) for k in range(50)
     )
     designs = {"focal": (0.8, SPOTS), "diffuse": (0.8, diffuse), "no": (0.0, SPOTS)}
     for name, (effect, spots) in designs.items():
         found: dict[str, list[float]] = {}
-        for seed in (701, 702, 703):
+        for seed in (711, 712, 713):
             cohort = Simulated.draw(120, effect, seed, spots)
             values = {
                 "AUC, two branches": cohort.default_auc(),

@@ -101,13 +101,22 @@ def test_the_input_is_chosen_on_validation_folds(tables):
 
 
 def test_another_repeat_trains_and_announces_only_the_new_networks(runs, tables, caplog):
+    n_before = len(runs.fits)
     with caplog.at_level(logging.INFO, "boldfold"):
         repeats = runs.run(repeats=2)["repeats"]
-    assert len(runs.fits) == 24
+    assert len(runs.fits) == n_before + 12
     assert "12 networks to train, which will take about" in caplog.text
     first = repeats[repeats["repeat"] == 0].reset_index(drop=True)
     pd.testing.assert_frame_equal(first, tables["repeats"])
-    assert not np.array_equal(runs.fits[0]["probability"], runs.fits[12]["probability"])
+    assert not np.array_equal(runs.fits[0]["probability"], runs.fits[n_before]["probability"])
+
+
+def test_tasks_of_several_networks_as_on_a_gpu_give_the_same_tables(runs, tables, monkeypatch):
+    monkeypatch.setattr(zou2017, "stack_size", lambda device: 3)
+    n_before = len(runs.fits)
+    for name, table in runs.run(repeats=1, permutations=0).items():
+        pd.testing.assert_frame_equal(table, tables[name])
+    assert len(runs.fits) == n_before + 9  # each fourth network is alone, so it is cached
 
 
 def test_a_study_without_a_hold_out_is_refused(runs):

@@ -8,7 +8,7 @@ from scipy import linalg
 
 from boldfold.arrays import Array
 
-_CAP = 3.0
+_CAP = 8.0
 """The most variance that a pattern may keep, as a multiple of the median pattern's."""
 _MAX_PATTERNS = 10
 
