@@ -116,7 +116,8 @@ def assemble(
     summaries = {person: _summary(entry) for person, entry in entries.items()}
     is_training = ground is None
     ground = ground or _common_ground(list(summaries.values()), recipe)
-    rows, positions, originals = {}, {}, {}
+    rows, positions = {}, {}
+    originals: dict[str, str] = {}
     for person, summary in summaries.items():
         reasons = [cohort.people["reason"][person], *summary["problems"]]
         cause = ""

@@ -54,7 +54,7 @@ def run_study(
     InputError
         If a file or a setting is wrong. Earlier results in ``out`` stay as they were.
     """
-    custom = {}
+    custom: dict[str, tuple[str, Any]] = {}
     if isinstance(settings.get("models"), Mapping):
         settings["models"], custom = _split_models(settings["models"])
     loaded = Settings.load(None if config is None else Path(config), **settings)

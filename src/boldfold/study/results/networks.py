@@ -12,6 +12,7 @@ from boldfold.errors import InputError
 from boldfold.formats.images import write_image
 from boldfold.formats.surfaces import write_gifti
 from boldfold.formats.tables import write_table
+from boldfold.models.catalogue import MODELS
 from boldfold.networks.naming import name_networks
 from boldfold.spaces.locations import Locations
 from boldfold.study.folds import NOBODY, features_task
@@ -36,10 +37,9 @@ def write_networks(study: Study, folder: Path) -> None:
     jobs = [(rank, np.arange(len(people.sites)))]
     jobs += [(rank, half) for split in splits for half in split]
     jobs += [(lower, half) for lower in lower_ranks for half in splits[0]]
-    model = study.outcomes[0].models["networks"]
     tasks = [
         features_task(
-            study, replace(model, features=replace(model.features, rank=r)), rows, NOBODY, NOBODY
+            study, MODELS["networks"](replace(study.options, rank=r), True), rows, NOBODY, NOBODY
         )
         for r, rows in jobs
     ]
