@@ -18,7 +18,8 @@ from boldfold.networks.naming import UNNAMED, name_networks
 from boldfold.signal import gpdf
 from boldfold.spaces import MNI_1P5MM, MNI_3MM, MNI_6MM, Grid, Locations, sampling
 from boldfold.spaces.templates import HEMISPHERES, cortex_coordinates, read_fsaverage5
-from boldfold.study.dense import read_atlas, read_dense
+from boldfold.study.atlas import read_atlas
+from boldfold.study.dense import read_dense
 
 RUN_SIZES = ((MNI_6MM, 120), (MNI_3MM, 230))
 

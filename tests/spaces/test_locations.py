@@ -72,7 +72,7 @@ def test_300_columns_are_not_taken_for_the_default_atlas():
 @pytest.mark.slow
 def test_the_real_athena_header_matches_its_atlas(unpack):
     from boldfold.formats.series import read_series
-    from boldfold.study.dense import read_atlas
+    from boldfold.study.atlas import read_atlas
 
     root = unpack("adhd200-peking") / "adhd200"
     header = read_series(min(root.glob("Peking_1/*/sfnwmrda*.1D"))).names

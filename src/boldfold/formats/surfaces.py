@@ -35,7 +35,7 @@ _NAMED_SIDES = {
 }
 _BFP_ROWS, _BFP_HEMISPHERE = 96_854, 32_492
 # The parsers let whatever went wrong inside them escape.
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple[Any, ...] = (
     *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, AssertionError),
     *(zlib.error, isal_zlib.error, ExpatError, ImageFileError, HeaderDataError),
     *(Cifti2HeaderError, MGHError, WrapStructError),

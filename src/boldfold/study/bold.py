@@ -16,7 +16,8 @@ from boldfold.formats.images import is_scanner_space, read_image
 from boldfold.maps.chain import MaskedRun
 from boldfold.maps.scaling import fisher_z
 from boldfold.signal.cleaning import is_varying
-from boldfold.spaces import MNI_1P5MM, MNI_3MM, Atlas, Grid, brain_mask, load_atlas, pool, to_grid
+from boldfold.spaces import MNI_1P5MM, MNI_3MM, Atlas, Grid, brain_mask, pool, to_grid
+from boldfold.study.atlas import read_atlas
 from boldfold.study.denoise import Denoise
 from boldfold.study.nuisance import find_nuisance, naming
 from boldfold.study.single_run import MAP_NAMES, compute_maps, open_run, read_run
@@ -132,7 +133,7 @@ def read_map(path: Path, name: str) -> Array:
 def _series(run: MaskedRun, outputs: frozenset[str], atlas: Path | None, denoise: Denoise) -> Tree:
     tree = {}
     if outputs & {"regions", "regions_unfiltered"}:
-        regions = load_atlas(None if atlas is None else read_image(atlas, ndim=3))
+        regions = read_atlas(atlas)
         means = spaces.region_sampler(regions, run.grid, run.mask)(run.series)
         tree["regions"] = run.cleaner.filtered(means)
         tree["regions_unfiltered"] = run.cleaner.unfiltered(means)

@@ -16,8 +16,8 @@ from boldfold.models.people import People
 from boldfold.runtime import Entry, fingerprint
 from boldfold.spaces import MNI_6MM, brain_mask
 from boldfold.spaces.locations import Locations, table_locations
+from boldfold.study.atlas import read_atlas
 from boldfold.study.columns import MIN_COLUMN_SHARE, MIN_COVERAGE, Columns, align
-from boldfold.study.dense import read_atlas
 from boldfold.study.inputs import Inputs
 from boldfold.study.recipe import MIN_INPUT_SHARE, Recipe
 from boldfold.study.startup import no_one_left

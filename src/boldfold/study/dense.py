@@ -1,6 +1,5 @@
-"""From surface files and label images to series whose locations are known."""
+"""From surface files to series whose locations are known."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,10 +7,9 @@ import numpy as np
 
 from boldfold.arrays import Array, Tree
 from boldfold.errors import InputError
-from boldfold.formats.images import read_image
 from boldfold.formats.surfaces import UNKNOWN_SIDE, ParcelSeries, SurfaceSeries, read_surface
 from boldfold.signal.cleaning import is_varying
-from boldfold.spaces import Atlas, Locations, load_atlas, vertex_locations
+from boldfold.spaces import Locations, vertex_locations
 from boldfold.spaces.locations import Parcels
 from boldfold.spaces.meshes import identify_mesh
 from boldfold.spaces.templates import HEMISPHERES
@@ -41,39 +39,6 @@ def read_dense(path: Path, right: Path | None = None) -> Tree:
         raise InputError(f"{path} has no location with a varying, finite series. Make it again.")
     values[:, ~usable] = np.nan
     return {"values": values, "locations": locations.export(), "tr_seconds": run.tr_seconds}
-
-
-def read_atlas(path: Path | None) -> Atlas:
-    """Read a label image, or return the default atlas for None.
-
-    Regions are named by the ``index`` and ``name`` columns of a TSV file of the same name beside
-    the image, as in BIDS, and otherwise by their label values.
-    """
-    if path is None:
-        return load_atlas()
-    image, names = read_image(path, ndim=3), _region_names(path)
-    try:
-        return load_atlas(image, names=names)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-
-
-def _region_names(image: Path) -> dict[int, str]:
-    stem = Path(image.name.removesuffix(".gz")).stem
-    # One table may serve an atlas at every resolution.
-    tables = [image.with_name(f"{name}.tsv") for name in (stem, re.sub(r"_res-[^_]+", "", stem))]
-    path = next((table for table in tables if table.is_file()), None)
-    if path is None:
-        return {}
-    from boldfold.formats.tables import read_table  # pandas is slow to import
-
-    table = read_table(path, expected=("index", "name"))
-    if not {"index", "name"} <= set(table) or not table["index"].str.fullmatch(r"-?\d+").all():
-        raise InputError(
-            f"{path} should name the regions of {image.name}. Give it the columns `index`, a "
-            "whole number, and `name`, or move it away."
-        )
-    return {int(label): name for label, name in zip(table["index"], table["name"], strict=True)}
 
 
 def _read_pair(left: Path, right: Path) -> SurfaceSeries:

@@ -25,10 +25,10 @@ from boldfold.spaces import (
     pool,
     region_sampler,
 )
+from boldfold.study.atlas import read_atlas
 from boldfold.study.bold import read_map
 from boldfold.study.columns import MIN_COVERAGE, Columns
 from boldfold.study.denoise import MotionError
-from boldfold.study.dense import read_atlas
 from boldfold.study.recipe import FUNCTIONAL_MAPS, Recipe
 from boldfold.study.runs import Run, Sheet, read_run
 

@@ -10,6 +10,7 @@ from boldfold.arrays import Tree
 from boldfold.cohort import Cohort, Scan
 from boldfold.errors import InputError
 from boldfold.runtime import Cache, Task, fingerprint
+from boldfold.study.atlas import atlas_files, read_atlas
 from boldfold.study.denoise import Denoise
 from boldfold.study.settings import Settings, suggest
 
@@ -83,18 +84,20 @@ def make_recipe(cohort: Cohort, settings: Settings, models: Sequence[str]) -> Re
     if settings.preset:
         inputs.add(_PRESET_INPUTS[settings.preset])
     maps = _maps_from(_common_files(cohort)) if inputs & {"maps", "paper_maps"} else ()
+    if settings.atlas:
+        read_atlas(settings.atlas)  # a bad atlas is refused once, not for each participant
     return Recipe(frozenset(inputs), maps, settings.denoise, settings.atlas or cohort.atlas)
 
 
 def participant_tasks(cohort: Cohort, recipe: Recipe, cache: Cache) -> dict[str, Task]:
     """Return each included participant's own stage, keyed by the content of their files."""
-    atlas = [cache.digest(path) for path in with_sidecar(recipe.atlas, ".tsv")]
+    atlas = [cache.digest(path) for path in atlas_files(recipe.atlas)]
     shared = fingerprint(VERSION, recipe.inputs, recipe.maps, recipe.denoise, atlas)
     tasks = {}
     for person, scans in cohort.scans.items():
         files = [path for scan in scans for path in scan.files.values()]
         images = [scan.files["bold"] for scan in scans if "bold" in scan.files]
-        files += [path for image in images for path in with_sidecar(image, ".json")[1:]]
+        files += [Path(str(image).removesuffix(".gz")).with_suffix(".json") for image in images]
         described = [(s.files, s.tr_seconds, s.mean_fd, s.frames) for s in scans]
         tasks[person] = Task(
             "participants",
@@ -138,13 +141,6 @@ def _common_files(cohort: Cohort) -> set[str]:
 
 def _maps_from(kinds: Collection[str]) -> tuple[str, ...]:
     return tuple(name for name in (*FUNCTIONAL_MAPS, *STRUCTURAL_MAPS) if name in kinds)
-
-
-def with_sidecar(image: Path | None, suffix: str) -> list[Path]:
-    """Return an image and the file of the same name beside it, whether or not that exists."""
-    if image is None:
-        return []
-    return [image, image.with_name(image.name.removesuffix(".gz")).with_suffix(suffix)]
 
 
 def _size(path: Path) -> int:

@@ -12,9 +12,10 @@ from boldfold.formats.series import read_series
 from boldfold.formats.surfaces import is_surface
 from boldfold.spaces.locations import Locations, vertex_locations
 from boldfold.spaces.templates import N_FSAVERAGE5
+from boldfold.study.atlas import read_atlas
 from boldfold.study.bold import clean_series, derive_bold
 from boldfold.study.columns import Columns, align
-from boldfold.study.dense import read_atlas, read_dense
+from boldfold.study.dense import read_dense
 from boldfold.study.recipe import FUNCTIONAL_MAPS, Recipe
 
 MAX_REGIONS = 1200

@@ -9,11 +9,12 @@ from boldfold.arrays import Tree
 from boldfold.errors import InputError
 from boldfold.formats.bundle import read_bundle, write_bundle
 from boldfold.runtime.journal import content_digest
+from boldfold.study.atlas import atlas_files
 from boldfold.study.dataset import Dataset, Ground
 from boldfold.study.denoise import Denoise
 from boldfold.study.folds import Evaluation
 from boldfold.study.plan import Study
-from boldfold.study.recipe import IMAGING_INPUTS, Recipe, with_sidecar
+from boldfold.study.recipe import IMAGING_INPUTS, Recipe
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,10 @@ def save_model(
     """Write the bundle, with a copy of the atlas. It holds no ID and no path."""
     dataset = study.dataset
     folder.mkdir()
-    atlas_files = {}
-    for path in with_sidecar(dataset.recipe.atlas, ".tsv"):
-        if path.is_file():
-            shutil.copyfile(path, folder / path.name)
-            atlas_files[path.name] = content_digest(path)
+    atlas_digests = {}
+    for path in atlas_files(dataset.recipe.atlas):
+        shutil.copyfile(path, folder / path.name)
+        atlas_digests[path.name] = content_digest(path)
     outcomes = {
         result.outcome.name: {
             "members": {name: entry.load()["members"] for name, entry in result.final.items()},
@@ -94,7 +94,7 @@ def save_model(
         },
         "score_scale": dataset.cohort.selection.score_scale,
         "inputs": sorted(dataset.recipe.inputs & set(IMAGING_INPUTS.values())),
-        "atlas_files": atlas_files,
+        "atlas_files": atlas_digests,
         "ground": dataset.ground.export(),
         "outcomes": outcomes,
         "training": profile(dataset) | {"scans": sorted(scans)},

@@ -10,8 +10,8 @@ from boldfold.arrays import Array
 from boldfold.formats.matrix import write_matrix
 from boldfold.formats.tables import write_table
 from boldfold.spaces.locations import Locations
+from boldfold.study.atlas import read_atlas
 from boldfold.study.dataset import Dataset
-from boldfold.study.dense import read_atlas
 
 README = """\
 Every value here comes from one participant's own scans, so it is safe to cross-validate.
