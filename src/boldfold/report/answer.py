@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from boldfold.report.papers import verdicts
 from boldfold.report.results import BASELINES, FUSIONS, Estimate, Outcome, Results
 from boldfold.report.wording import (
     count,
@@ -28,6 +29,7 @@ def paragraphs(results: Results) -> list[str]:
             parts.append(finding + gain + confounds + own)
         else:
             parts += [finding, gain + list(_pooling(results, outcome)), confounds, own]
+    parts.append(list(verdicts(results)))
     parts.append(["boldfold is a research tool, not a diagnostic device."])
     return [" ".join(" ".join(part).split()) for part in parts if part]
 
@@ -39,11 +41,6 @@ def scheme(results: Results) -> str:
         repeats = f", repeated {settings['repeats']} times" * (settings["repeats"] > 1)
         return f"{settings['folds']}-fold cross-validation{repeats}"
     return "leaving out one site at a time" if settings["cv"] == "site" else "a fixed hold-out"
-
-
-def beats_chance(estimate: Estimate | None, outcome: Outcome) -> bool:
-    """Whether the whole interval lies above chance."""
-    return estimate is not None and estimate.low > outcome.chance
 
 
 def _design(results: Results) -> Iterator[str]:
@@ -83,7 +80,7 @@ def _finding(results: Results, outcome: Outcome) -> Iterator[str]:
             "people who were tested together."
         )
     else:
-        if beats_chance(found, outcome):
+        if outcome.is_predicted_by(found):
             claim = f"The scans {task}"
         elif found.high < outcome.chance:
             claim = f"The scans do worse than chance when used to {task}"
@@ -119,7 +116,7 @@ def _permutation(results: Results, outcome: Outcome, found: Estimate) -> Iterato
         f"({count(test.n_permutations, 'shuffle')})."
     )
     can_pass = 1 / (test.n_permutations + 1) < _ALPHA
-    if can_pass and not left_out and (test.p < _ALPHA) != beats_chance(found, outcome):
+    if can_pass and not left_out and (test.p < _ALPHA) != outcome.is_predicted_by(found):
         yield "The interval and the test disagree, so take the evidence as borderline."
 
 
@@ -127,8 +124,8 @@ def _pooling(results: Results, outcome: Outcome) -> Iterator[str]:
     pooled, site = (results.estimate(m, outcome.metric, "overall") for m in ("imaging", "site"))
     if not results.has_sites or pooled is None or site is None:
         return
-    figures = f"Pooled over sites the {outcome.label} is {number(pooled.value)}"
-    if beats_chance(site, outcome):
+    figures = f"Pooled over sites, the scans reach {number(pooled.value)}"
+    if outcome.is_predicted_by(site):
         yield f"{figures}, which misleads: knowing only the site gives {number(site.value)}."
     else:
         yield (
@@ -139,6 +136,8 @@ def _pooling(results: Results, outcome: Outcome) -> Iterator[str]:
 
 def _gain(results: Results, outcome: Outcome) -> Iterator[str]:
     covariates = variables(name for name in results.settings["covariates"] if name != "site")
+    if outcome != results.outcomes[0]:
+        covariates = covariates and "the covariates"
     reached = [
         f"{interval(found)} from {source}"
         for model, source in [("covariates", covariates), ("motion", "head motion alone")]
@@ -150,7 +149,7 @@ def _gain(results: Results, outcome: Outcome) -> Iterator[str]:
     if gain is not None:
         combined = results.estimate("combined", outcome.metric)
         # Covariates that fall below chance leave room for a gain that predicts nothing.
-        if gain.low > 0 and beats_chance(combined, outcome):
+        if gain.low > 0 and outcome.is_predicted_by(combined):
             verdict = "the scans add to the covariates"
         elif gain.high < 0:
             verdict = "adding the scans made the prediction worse"
@@ -176,14 +175,19 @@ def _confounds(results: Results, outcome: Outcome) -> Iterator[str]:
         )
     row = results.row("tables/adjusted", outcome=outcome.name)
     if row is not None:
-        terms = ["site"] * results.has_sites + str(row.adjusted_for).split(", ")
+        terms = str(row.adjusted_for).split(", ")
+        covariates = set(results.settings["covariates"]) - {"site", "mean_fd"}
+        if len(covariates) > 2 and covariates <= set(terms):
+            terms = ["the covariates", *(name for name in terms if name not in covariates)]
+        terms = ["site"] * results.has_sites + terms
         link = "separates the groups" if outcome.is_binary else f"follows {outcome.subject}"
-        still = "still " * beats_chance(found, outcome)
+        still = "still " * outcome.is_predicted_by(found)
         claim = f"the imaging score {still}{link}"
+        if not row.ci_low > 0:
+            claim = f"this study cannot tell whether {claim}"
         measure = "d" if outcome.is_binary else "partial r"
         yield (
-            f"Allowing for {variables(terms)}, "
-            f"{claim if row.ci_low > 0 else f'this study cannot tell whether {claim}'}: {measure} is "
+            f"Allowing for {variables(terms)}, {claim}: {measure} is "
             f"{interval(estimate_of(row, 'effect'))}, {p_value(row.p)}, against "
             f"{number(row.unadjusted)} before."
         )
@@ -195,10 +199,10 @@ def _motion(results: Results, outcome: Outcome) -> Iterator[str]:
     """Warn where motion predicts, and the imaging score is not shown to be more than that."""
     found, motion = (results.estimate(name, outcome.metric) for name in ("imaging", "motion"))
     adjusted = results.row("tables/adjusted", outcome=outcome.name)
-    if found is None or not beats_chance(motion, outcome) or (adjusted and adjusted.ci_low > 0):
+    if found is None or not outcome.is_predicted_by(motion) or (adjusted and adjusted.ci_low > 0):
         return
     fact = f"Head motion alone predicts {outcome.subject}"
     if "mean_fd" not in results.settings["adjust"]:
         yield f"{fact}, so motion may explain the result: check it with --adjust mean_fd."
-    elif beats_chance(found, outcome):
+    elif outcome.is_predicted_by(found):
         yield f"{fact}, and what --adjust left of motion may explain the result."

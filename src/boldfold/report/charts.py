@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from boldfold.arrays import Array
 from boldfold.report.canvas import (
     BLUE,
     FAINT,
@@ -71,7 +72,7 @@ def boxes(samples: Mapping[str, ArrayLike], lines: Mapping[str, float], x_label:
         axes.plot([median, median], [y - 0.3, y + 0.3], color=INK, linewidth=1.2)
     means = [np.mean(np.asarray(values)) for values in samples.values()]
     colours = [ORANGE] * len(samples) + [GREY] * len(lines)
-    axes.scatter([*means, *lines.values()], range(len(names)), 22, colours, "D", zorder=3)
+    axes.scatter([*means, *lines.values()], range(len(names)), 22, colours, marker="D", zorder=3)
     axes.use_sticky_edges = False
     return figure
 
@@ -101,13 +102,12 @@ def histogram(
     values: ArrayLike, mark: float, mark_label: str, x_label: str, y_label: str
 ) -> Figure:
     """Plot a histogram with a named vertical line at ``mark``."""
-    figure, axes = _axes(x_label, y_label, height=2.6)
+    figure, axes = _axes(x_label, y_label, height=2.6, top=0.35)
     finite = np.asarray(values)[np.isfinite(values)]
     axes.stairs(*np.histogram(finite, 24), fill=True, color=PALE_BLUE)
     axes.axvline(mark, color=RED, label=mark_label)
-    axes.margins(y=0.22)
-    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    axes.legend(loc="upper center", frameon=True, edgecolor="none", framealpha=1, borderaxespad=0)
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98))
     return figure
 
 
@@ -127,7 +127,7 @@ def lines(table: pd.DataFrame, x_label: str, y_label: str) -> Figure:
     marker = "o" if len(table) <= 20 else ""
     for (name, values), colour in zip(table.items(), (BLUE, ORANGE), strict=True):
         axes.plot(table.index, values, marker=marker, markersize=4, color=colour, label=name)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     axes.set_ylim(bottom=0)
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=2)
     return figure
@@ -153,7 +153,7 @@ def radar(names: Sequence[str], case: ArrayLike, control: ArrayLike) -> Figure:
     return figure
 
 
-def matrix(values: pd.DataFrame, groups: Sequence[str]) -> Figure:
+def matrix(values: Array, groups: Array) -> Figure:
     """Plot a symmetric matrix whose rows are sorted by their ``groups``."""
     names, starts, sizes = np.unique(groups, return_index=True, return_counts=True)
     left = 1.3 if len(names) > 1 else 0.5
@@ -201,7 +201,7 @@ def _name_axes(axes: Any, x_label: str, y_label: str) -> None:
 
 
 def _unit_square(x_label: str, y_label: str) -> tuple[Figure, Any]:
-    figure, axes = _axes(x_label, y_label, height=3.7)
+    figure, axes = _axes(x_label, y_label, height=3.4)
     axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=0.8)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
     return figure, axes

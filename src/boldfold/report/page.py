@@ -23,7 +23,9 @@ class Text:
 class Link:
     """A file beside the page, by its relative path."""
 
+    kind: ClassVar[str] = "link"
     path: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Section:
     blocks: Sequence["Block"]
 
 
-Block = Text | Items | Table | Picture | Section
+Block = Text | Link | Items | Table | Picture | Section
 
 
 def write_page(template: str, path: Path, **values: Any) -> None:

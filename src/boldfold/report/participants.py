@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from boldfold.report.page import Block, Items, Section, Table
+from boldfold.report.page import Block, Items, Link, Section, Table
+from boldfold.report.quality import COHORT_PAGE
 from boldfold.report.results import Results
 from boldfold.report.wording import UNDEFINED, count, listing, number
 
@@ -20,6 +21,9 @@ _TITLES = {
 def participants(results: Results) -> Iterator[Block]:
     """Show the flow of participants, their demographics, and what was assumed about them."""
     yield _flow(results)
+    if results.provenance["preprocessed"]:
+        text = "The quality of preprocessing, worst first: look at it before trusting the study"
+        yield Link(f"derivatives/{COHORT_PAGE}", text)
     yield _demographics(results)
     if len(shift := results.table("tables/shift")):
         yield Table(
@@ -65,7 +69,7 @@ def _flow(results: Results) -> Table:
     settings, note = results.settings, ""
     if target := settings.get("target"):
         cases = listing(settings["case"], "or") or "any other value"
-        note = f"Cases have {target} = {cases}, and controls {settings.get('control')}."
+        note = f"Cases have {target} = {cases}; controls have {target} = {settings.get('control')}."
     if where := settings.get("where"):
         note += f" Selected where {where}."
     return Table(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from boldfold.report import charts
 from boldfold.report.canvas import Gallery, label, model_colour
-from boldfold.report.page import Block, Section, Table, Text
+from boldfold.report.page import Block, Items, Section, Table, Text
 from boldfold.report.results import FUSIONS, Outcome, Results
 from boldfold.report.wording import (
     estimate_of,
@@ -41,23 +41,47 @@ _METRICS = {
 _MAX_SUBGROUPS = 24
 
 
+def comparison(
+    results: Results, gallery: Gallery, outcome: Outcome, scope: str = "within_site"
+) -> Iterator[Block]:
+    """Plot every model's headline metric in a scope, if any is defined there."""
+    rows = [
+        charts.Row(model, found, model_colour(model), is_bold=model in FUSIONS)
+        for model in results.models(outcome)
+        if (found := results.estimate(model, outcome.metric, scope))
+    ]
+    if rows and scope == "within_site":
+        figure = charts.forest(rows, results.headline_label(outcome), outcome.chance)
+        note = "With 95% intervals; the dashed line is chance. Blue models read the scans alone."
+        yield gallery.add(f"{outcome.name}_models", figure, "The models compared", note)
+    elif rows:
+        figure = charts.forest(rows, f"pooled {outcome.label}", outcome.chance)
+        note = "These can mislead: whatever the site row earns needs no brain at all."
+        yield gallery.add(f"{outcome.name}_pooled", figure, "Pooled over sites", note)
+
+
 def performance(results: Results, gallery: Gallery, outcome: Outcome) -> Iterator[Block]:
-    """Compare the models of one outcome."""
-    yield from _comparisons(results, gallery, outcome)
+    """Show how the models of one outcome do. The primary one's comparison opens the report."""
+    is_primary = outcome == results.outcomes[0]
+    if not is_primary:
+        yield from comparison(results, gallery, outcome)
     if outcome.is_binary:
         yield from _curves(results, gallery, outcome)
     else:
         yield _predicted(results, gallery, outcome)
-    models = results.models(outcome)
-    meanings = (f"{name}: {_MEANINGS.get(name, 'your own model')}" for name in models)
-    metrics = _METRICS[outcome.name]
+    if results.has_sites:
+        yield from comparison(results, gallery, outcome, "overall")
+    models, metrics = results.models(outcome), _METRICS[outcome.name]
+    within = "AUC and balanced accuracy" if outcome.is_binary else "r and R²"
     yield Table(
         "Every model",
-        f"{'Within site, with' if results.has_sites else 'With'} 95% intervals. "
-        f"The models are {'; '.join(meanings)}.",
+        "With 95% intervals." + f" {within} are within site." * results.has_sites,
         ["Model", *metrics.values()],
         [[m, *(interval(results.estimate(m, metric)) for metric in metrics)] for m in models],
     )
+    if is_primary:
+        meanings = [f"{name}: {_MEANINGS.get(name, 'your own model')}" for name in models]
+        yield Section("What each model is", [Items(meanings)])
     if outcome.is_binary:
         yield _confusion(results, outcome)
     elif gain := results.estimate("combined", "r2_gain"):
@@ -104,25 +128,6 @@ def checks(results: Results, gallery: Gallery) -> Iterator[Block]:
             ],
             n_text_columns=3,
         )
-
-
-def _comparisons(results: Results, gallery: Gallery, outcome: Outcome) -> Iterator[Block]:
-    reading = "Bars are 95% intervals, and the dashed line is chance."
-    plots = [
-        ("within_site", "models", "The models compared", results.headline_label(outcome), reading)
-    ]
-    if results.has_sites:
-        warning = "Not the headline: whatever the site row earns here needs no brain at all."
-        plots.append(("overall", "pooled", "Pooled over sites", f"pooled {outcome.label}", warning))
-    for scope, name, title, x_label, note in plots:
-        rows = [
-            charts.Row(model, found, model_colour(model), is_bold=model in FUSIONS)
-            for model in results.models(outcome)
-            if (found := results.estimate(model, outcome.metric, scope))
-        ]
-        if rows:
-            figure = charts.forest(rows, x_label, outcome.chance)
-            yield gallery.add(f"{outcome.name}_{name}", figure, title, note)
 
 
 def _curves(results: Results, gallery: Gallery, outcome: Outcome) -> Iterator[Block]:

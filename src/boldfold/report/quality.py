@@ -4,12 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from boldfold.formats.atomic import atomic_path
 from boldfold.formats.derivatives import Outcome, Record
+from boldfold.report.page import write_page
 
 COHORT_PAGE = "quality.html"
 
@@ -81,7 +78,9 @@ def write_participant_page(record: Record, root: Path) -> None:
         for each in record.outcomes
     ]
     path = root / f"{record.subject}.html"
-    _write("quality_participant.html", path, record=record, sections=sections, index=COHORT_PAGE)
+    write_page(
+        "quality_participant.html", path, record=record, sections=sections, index=COHORT_PAGE
+    )
 
 
 def write_cohort_page(records: Sequence[Record], root: Path) -> None:
@@ -92,22 +91,10 @@ def write_cohort_page(records: Sequence[Record], root: Path) -> None:
         record, cells = person
         return bool(record.rows), not record.reason, -max(cell.concern for cell in cells)
 
-    _write(
+    write_page(
         "quality_cohort.html",
         root / COHORT_PAGE,
         people=sorted(people, key=rank),
         measures=MEASURES.values(),
         n_excluded=sum(not each.rows for each in records),
     )
-
-
-def _write(template: str, path: Path, **values: Any) -> None:
-    environment = Environment(
-        loader=PackageLoader("boldfold.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    page = environment.get_template(template).render(**values)
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(page.encode(errors="replace"))

@@ -49,6 +49,10 @@ class Outcome:
         """A metric that is defined wherever anyone was tested."""
         return "accuracy" if self.is_binary else "mae"
 
+    def is_predicted_by(self, estimate: Estimate | None) -> bool:
+        """Whether the whole interval of a headline figure lies above chance."""
+        return estimate is not None and estimate.low > self.chance
+
 
 class Results:
     """The results of a study or of a validation. Each file is read once."""

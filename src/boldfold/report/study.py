@@ -5,9 +5,14 @@ from pathlib import Path, PurePath
 
 from boldfold.report import answer
 from boldfold.report.canvas import Gallery, open_gallery
+from boldfold.report.files import files
+from boldfold.report.methods import methods
+from boldfold.report.networks import networks
 from boldfold.report.page import Block, Section, write_page
+from boldfold.report.papers import li2020, zou2017
 from boldfold.report.participants import participants
-from boldfold.report.performance import checks, performance
+from boldfold.report.patterns import patterns
+from boldfold.report.performance import checks, comparison, performance
 from boldfold.report.results import Results
 
 
@@ -20,6 +25,7 @@ def write_report(folder: Path) -> None:
     results = Results(folder)
     paragraphs = answer.paragraphs(results)
     with open_gallery(folder / "figures") as gallery:
+        lead = list(comparison(results, gallery, results.outcomes[0]))
         sections = [Section(title, list(blocks)) for title, blocks in _sections(results, gallery)]
     facts = results.provenance
     kind = "External validation" if results.is_validation else "Study"
@@ -34,6 +40,7 @@ def write_report(folder: Path) -> None:
         title=f"What the scans say about {' and '.join(subjects)}",
         subtitle=f"{kind} of {data} · boldfold {facts['versions']['boldfold']}",
         answer=paragraphs,
+        lead=lead,
         sections=[section for section in sections if section.blocks],
     )
     (folder / "summary.txt").write_text("\n".join(paragraphs) + "\n", encoding="utf-8")
@@ -41,7 +48,13 @@ def write_report(folder: Path) -> None:
 
 def _sections(results: Results, gallery: Gallery) -> Iterator[tuple[str, Iterable[Block]]]:
     yield "Participants", participants(results)
+    yield "The protocol of Li et al. (2020)", li2020(results, gallery)
+    yield "The protocol of Zou et al. (2017)", zou2017(results, gallery)
     for outcome in results.outcomes:
         title = "Cases and controls" if outcome.is_binary else f"Predicting {outcome.subject}"
         yield title, performance(results, gallery, outcome)
     yield "Is it real?", checks(results, gallery)
+    yield "Networks", networks(results, gallery)
+    yield "Where the models look", patterns(results, gallery)
+    yield "Methods", methods(results)
+    yield "Files", files(results)

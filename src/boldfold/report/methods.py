@@ -1,0 +1,187 @@
+"""A methods paragraph with its references, from the settings and inputs that were used."""
+
+import math
+from collections.abc import Iterator
+
+from boldfold.report.answer import scheme
+from boldfold.report.page import Block, Items, Text
+from boldfold.report.results import Results
+from boldfold.report.wording import MAP_TITLES, count, listing, variables
+
+REFERENCES = {
+    "ADHD-200 Consortium, 2012": "Frontiers in Systems Neuroscience 6, 62.",
+    "Avants et al., 2008": "Symmetric diffeomorphic image registration with cross-correlation: "
+    "evaluating automated labeling of elderly and neurodegenerative brain. Medical Image Analysis "
+    "12, 26–41.",
+    "Benjamini and Hochberg, 1995": "Controlling the false discovery rate: a practical and "
+    "powerful approach to multiple testing. Journal of the Royal Statistical Society B "
+    "57, 289–300.",
+    "Haufe et al., 2014": "On the interpretation of weight vectors of linear models in "
+    "multivariate neuroimaging. NeuroImage 87, 96–110.",
+    "Joshi et al., 2018": "Are you thinking what I'm thinking? Synchronization of resting fMRI "
+    "time-series across subjects. NeuroImage 172, 740–752.",
+    "Ledoit and Wolf, 2004": "A well-conditioned estimator for large-dimensional covariance "
+    "matrices. Journal of Multivariate Analysis 88, 365–411.",
+    "Li et al., 2020": "A network-based approach to study of ADHD using tensor decomposition of "
+    "resting state fMRI data. IEEE International Symposium on Biomedical Imaging, 544–548.",
+    "Power et al., 2012": "Spurious but systematic correlations in functional connectivity MRI "
+    "networks arise from subject motion. NeuroImage 59, 2142–2154.",
+    "Seitzman et al., 2020": "A set of functionally-defined brain regions with improved "
+    "representation of the subcortex and cerebellum. NeuroImage 206, 116290.",
+    "Varoquaux et al., 2010": "Detection of brain functional-connectivity difference in "
+    "post-stroke patients using group-level covariance modeling. MICCAI, 200–208.",
+    "Zang et al., 2004": "Regional homogeneity approach to fMRI data analysis. NeuroImage 22, "
+    "394–400.",
+    "Zou et al., 2008": "An improved approach to detection of amplitude of low-frequency "
+    "fluctuation (ALFF) for resting-state fMRI: fractional ALFF. Journal of Neuroscience Methods "
+    "172, 137–141.",
+    "Zou et al., 2017": "3D CNN based automatic diagnosis of attention deficit hyperactivity "
+    "disorder using functional and structural MRI. IEEE Access. doi:10.1109/ACCESS.2017.2762703.",
+    "Zuo, Di Martino et al., 2010": "The oscillating brain: complex and reliable. NeuroImage 49, "
+    "1432–1445.",
+    "Zuo, Kelly et al., 2010": "Growing together and growing apart: regional and sex differences "
+    "in the lifespan developmental trajectories of functional homotopy. Journal of Neuroscience "
+    "30, 15034–15043.",
+}
+"""Each work by its citation. It is listed where the text cites it."""
+
+_MAP_CITATIONS = {
+    "falff": " (Zou et al., 2008)",
+    "reho": " (Zang et al., 2004)",
+    "vmhc": " (Zuo, Kelly et al., 2010)",
+}
+_CONFOUNDS = {
+    "friston24": "24 motion parameters",
+    "motion6": "6 motion parameters",
+    "white_matter": "the white matter signal",
+    "csf": "the CSF signal",
+}
+_MODELS = {
+    "connectivity": "The connectivity model was ridge regression on shrunk covariance matrices "
+    "(Ledoit and Wolf, 2004) in tangent space (Varoquaux et al., 2010).",
+    "spectrum": "The spectrum model was ridge regression on each region's log power and, where the "
+    "repetition time was known, its spread over the slow-5, slow-4 and slow-3 bands "
+    "(Zuo, Di Martino et al., 2010).",
+    "networks": "The networks model synchronised the series with BrainSync (Joshi et al., 2018), "
+    "split them by CP decomposition into {rank} networks (Li et al., 2020), and applied kernel "
+    "ridge regression to the participants' loadings.",
+    "voxels": "The voxels model was ridge regression on the maps, pooled to 6 mm.",
+    "cnn": "The cnn model was an ensemble of small 3D convolutional networks on the maps at 6 mm, "
+    "with one branch for each modality (after Zou et al., 2017).",
+}
+_PRESETS = {"li2020": "Li et al., 2020", "zou2017": "Zou et al., 2017"}
+
+
+def methods(results: Results) -> Iterator[Block]:
+    """Describe the data, the models and the statistics, and list the works cited."""
+    texts = [" ".join(part(results)) for part in (_data, _models, _statistics)]
+    yield from (Text(text) for text in texts if text)
+    cited = [name for name in REFERENCES if any(name in text for text in texts)]
+    if cited:
+        yield Items([f"{name}. {REFERENCES[name]}" for name in cited])
+
+
+def _data(results: Results) -> Iterator[str]:
+    facts = results.provenance
+    source = "Simulated data" if facts["simulated"] else "The data"
+    if facts["layout"] == "athena":
+        source = "Series from the Athena pipeline of ADHD-200 (ADHD-200 Consortium, 2012)"
+    yield f"{source} were analysed with boldfold {facts['versions']['boldfold']}."
+    if facts["preprocessed"]:
+        yield (
+            "Raw scans were realigned, registered to each participant's T1 image, and normalised "
+            "to the ICBM152 template with SyN (Avants et al., 2008)."
+        )
+    has_images = "bold" in facts["file_kinds"]
+    if has_images or {"series", "confounds"} <= set(facts["file_kinds"]):
+        yield from _denoising(results, "confounds" in facts["file_kinds"])
+    elif facts["n_locations"]:
+        yield "Time series were used as supplied, without further denoising."
+    if n_regions := facts["n_locations"].get("regions"):
+        default = "Seitzman et al., 2020" if has_images else ""
+        atlas = facts["atlas"] or default
+        yield f"Region series had {count(n_regions, 'region')}{f' ({atlas})' if atlas else ''}."
+    if facts["maps"]:
+        names = (MAP_TITLES[name] + _MAP_CITATIONS.get(name, "") for name in facts["maps"])
+        yield f"The maps were {listing(names)}."
+
+
+def _denoising(results: Results, has_confounds: bool) -> Iterator[str]:
+    denoise = results.settings["denoise"]
+    if denoise["drop_frames"]:
+        yield f"The first {count(denoise['drop_frames'], 'frame')} of each run were dropped."
+    removed = [f"a polynomial trend of order {denoise['detrend_order']}"]
+    removed += [_CONFOUNDS.get(name, name) for name in denoise["confounds"] if has_confounds]
+    removed += ["the global signal"] * denoise["global_signal"]
+    low, high = denoise["band_hz"]
+    band = f"to {low:g}–{high:g} Hz" if high else f"above {low:g} Hz"
+    yield f"Denoising removed {listing(removed)}, and filtered {band}."
+    limits = [
+        text.format(denoise[key])
+        for key, text in [
+            ("fd_limit_mm", "frames above {:g} mm were censored"),
+            ("max_mean_fd_mm", "runs with a mean above {:g} mm were excluded"),
+        ]
+        if math.isfinite(denoise[key])
+    ]
+    if limits and has_confounds:
+        kind = "Power et al., 2012" if denoise["fd_kind"] == "power" else "Jenkinson's"
+        yield f"By framewise displacement ({kind}), {listing(limits)}."
+    if denoise["gpdf"] and "networks" in results.settings["models"]:
+        yield "Cortex series passed through the GPDF non-local means filter."
+
+
+def _models(results: Results) -> Iterator[str]:
+    settings, models = results.settings, results.models(results.outcomes[0])
+    for name in models:
+        if name in _MODELS:
+            yield _MODELS[name].format(rank=settings.get("rank"))
+    if "imaging" in models:
+        adjusted = variables(settings["adjust"])
+        removal = f", and the effects of {adjusted} were regressed out" if adjusted else ""
+        yield f"Imaging features were centred by site{removal}."
+        yield "The calibrated scores of the imaging models were summed to give the imaging score."
+    if "covariates" in models:
+        names = variables(name for name in settings["covariates"] if name != "site")
+        yield f"The covariates model was ridge regression on {names}."
+    if "combined" in models:
+        yield "The combined model summed its score and the imaging score."
+    if not results.is_validation and {"connectivity", "spectrum", "voxels"} & set(models):
+        yield "Linear models are described by their activation patterns (Haufe et al., 2014)."
+    if preset := settings.get("preset"):
+        yield f"A published protocol ({_PRESETS[preset]}) was run too, and is reported apart."
+
+
+def _statistics(results: Results) -> Iterator[str]:
+    if results.is_validation:
+        yield (
+            f"The models were fitted on {count(results.provenance['n_trained'], 'participant')} of "
+            "an earlier study and applied without any refitting."
+        )
+    else:
+        yield (
+            f"Models were evaluated by {scheme(results)} (seed {results.settings['seed']}), with "
+            "no family on both sides of a split. Everything learned from several participants, "
+            "from imputation to calibration, saw training participants only."
+        )
+    if results.has_sites:
+        yield "Headline figures compare only participants of the same site."
+    is_crossed = not results.is_validation and results.settings["cv"] != "holdout"
+    widened = ", with standard errors widened by √2 for the overlap of training sets" * is_crossed
+    yield f"Intervals are at 95%, from each family's influence on the figure{widened}."
+    if test := results.row("tables/permutation"):
+        yield (
+            f"The fusion of {listing(test.models.split(', '))} was tested against "
+            f"{count(test.n_permutations, 'permutation')} of the outcome within site."
+        )
+    if len(results.table("networks/summary")):
+        yield (
+            "Networks fitted on the whole cohort were tested for stability across split halves "
+            "and, where their places were known, named after published ones "
+            "(Seitzman et al., 2020)."
+        )
+    if len(results.table("networks/group_comparison")):
+        yield (
+            "Their loadings were compared between groups under control of the false discovery "
+            "rate (Benjamini and Hochberg, 1995)."
+        )

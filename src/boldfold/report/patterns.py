@@ -1,0 +1,180 @@
+"""The section on where each model finds the difference that it predicts from."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boldfold.formats.images import read_image
+from boldfold.report import brains, charts
+from boldfold.report.canvas import Gallery
+from boldfold.report.page import Block, Section, Table, Text
+from boldfold.report.results import Results
+from boldfold.report.wording import MAP_TITLES, listing, number
+
+_N_LISTED, _N_DRAWN = 10, 25
+_KEY_INCHES = 0.28
+_BANDS = {"level": "all bands", "slow5": "slow-5", "slow4": "slow-4", "slow3": "slow-3"}
+_VOLUMES = {
+    "voxels": "The pattern of voxels is how each voxel covaries with the model's score.",
+    "cnn": "The attribution of cnn is how its out-of-fold score responds to each voxel.",
+}
+
+
+def patterns(results: Results, gallery: Gallery) -> Iterator[Block]:
+    """Show the activation patterns of the linear models, and the CNN's attribution."""
+    if not (results.folder / "saliency").is_dir():
+        return
+    outcome = results.outcomes[0]
+    direction = "is higher in cases" if outcome.is_binary else f"rises with {outcome.subject}"
+    yield Text(
+        f"What is red or positive {direction}; blue is the reverse. These describe the models "
+        "and are not tests. The folds share most of their training participants, so agreement "
+        "between folds is not replication."
+    )
+    weak = [
+        name
+        for name in results.settings["models"]
+        if name != "networks"
+        and not outcome.is_predicted_by(results.estimate(name, outcome.metric))
+    ]
+    if weak:
+        yield Text(
+            f"The interval of {listing(weak)} does not lie above chance, so what is shown for "
+            f"{'it' if len(weak) == 1 else 'them'} may be noise.",
+            is_warning=True,
+        )
+    yield from _connectivity(results, gallery)
+    if len(spectrum := results.table("saliency/spectrum")):
+        yield Table(
+            "What drives spectrum",
+            "The strongest entries. A band is measured against the region's power in all bands.",
+            ["Region", "Band", "Pattern ± SD over folds", "Same sign"],
+            [
+                [
+                    _region(results, row.region),
+                    _BANDS[row.band],
+                    _pattern(row),
+                    f"{row.same_sign:.0%}",
+                ]
+                for row in spectrum.head(_N_LISTED).itertuples()
+            ],
+            n_text_columns=2,
+        )
+    for model in _VOLUMES:
+        yield from _volumes(results, gallery, model)
+    if len(losses := results.table("tables/learning_curves")):
+        yield learning_curves(gallery, "learning_curves", "Learning curves of cnn", losses)
+
+
+def learning_curves(gallery: Gallery, name: str, title: str, losses: pd.DataFrame) -> Block:
+    """Plot the mean ``training_loss`` and ``held_out_loss`` of each ``epoch``."""
+    means = losses.groupby("epoch")[["training_loss", "held_out_loss"]].mean()
+    figure = charts.lines(means.set_axis(["training", "validation"], axis=1), "Epoch", "Loss")
+    note = "Means over all networks. Each is validated on a part of the training participants."
+    return gallery.add(name, figure, title, note)
+
+
+def _region(results: Results, name: str) -> str:
+    """A region that is known by its label value alone gets its side and network, if any."""
+    row = results.row("features/regions", region=name)
+    if not name.isdigit() or row is None or not abs(getattr(row, "x", 0)) > 0:
+        return name
+    return f"{name} ({'L' if row.x < 0 else 'R'}, {row.network})"
+
+
+def _pattern(row: Any) -> str:
+    return f"{number(row.pattern, '+z.3f')} ± {number(row.fold_sd, '.3f')}"
+
+
+def _connectivity(results: Results, gallery: Gallery) -> Iterator[Block]:
+    edges = results.table("saliency/connectivity_edges")
+    if edges.empty:
+        return
+    regions = results.table("saliency/connectivity_regions")
+    values = results.table("saliency/connectivity_matrix")
+    groups = regions.set_index("region")["network"][values.iloc[:, 0]].to_numpy()
+    order = np.argsort(groups, kind="stable")
+    yield gallery.add(
+        "connectivity_matrix",
+        charts.matrix(values.iloc[:, 1:].to_numpy(float)[np.ix_(order, order)], groups[order]),
+        "Pattern of connectivity",
+        "How each edge covaries with the model's score"
+        + (", with regions sorted by network." if len(set(groups)) > 1 else "."),
+    )
+    yield from _connectome(results, gallery, edges.head(_N_DRAWN))
+    yield Table(
+        "What drives connectivity",
+        "The strongest edges, and the share of folds in which each has this sign and is among "
+        "the strongest 1%.",
+        ["Region", "Region", "Pattern ± SD over folds", "Same sign", "Top 1%"],
+        [
+            [
+                _region(results, r.region_a),
+                _region(results, r.region_b),
+                _pattern(r),
+                f"{r.same_sign:.0%}",
+                f"{r.leading_share:.0%}",
+            ]
+            for r in edges.head(_N_LISTED).itertuples()
+        ],
+        n_text_columns=2,
+    )
+    by_region = Table(
+        "By region",
+        "The root mean square of each region's edges.",
+        ["Region", "Network", "Pattern ± SD over folds"],
+        [[row.region, row.network, _pattern(row)] for row in regions.head(_N_LISTED).itertuples()],
+        n_text_columns=2,
+    )
+    pairs = results.table("saliency/connectivity_networks").head(_N_LISTED)
+    by_network = Table(
+        "By pair of networks",
+        "The mean of the edges between them. Means of few edges are the noisiest.",
+        ["Network", "Network", "Edges", "Pattern ± SD over folds", "Same sign"],
+        [
+            [row.network_a, row.network_b, row.n_edges, _pattern(row), f"{row.same_sign:.0%}"]
+            for row in pairs.itertuples()
+        ],
+        n_text_columns=2,
+    )
+    tables = [table for table in (by_region, by_network) if table.rows]
+    yield Section("Connectivity by region and network", tables)
+
+
+def _connectome(results: Results, gallery: Gallery, edges: pd.DataFrame) -> Iterator[Block]:
+    regions = results.table("features/regions")
+    if "x" not in regions:
+        return
+    places = regions.set_index("region")[["x", "y", "z"]].dropna()
+    edges = edges[edges["region_a"].isin(places.index) & edges["region_b"].isin(places.index)]
+    starts, ends = (places.loc[edges[end]].to_numpy() for end in ("region_a", "region_b"))
+    yield gallery.add(
+        "connectivity_edges",
+        brains.draw_edges(starts, ends, edges["pattern"].to_numpy(), below=0),
+        f"The {len(edges)} strongest edges",
+        "From the left, from behind, from above and from the right. The side views have the "
+        "edges within that hemisphere.",
+    )
+
+
+def _volumes(results: Results, gallery: Gallery, model: str) -> Iterator[Block]:
+    paths = {name: results.folder / f"saliency/{model}_{name}.nii.gz" for name in MAP_TITLES}
+    volumes = {
+        name: brains.on_view_grid(read_image(path, ndim=3))
+        for name, path in paths.items()
+        if path.is_file()
+    }
+    if not volumes:
+        return
+    # One scale for all maps, or the noise of a map that matters little would look as strong.
+    peak = max(float(np.abs(volume).max()) for volume in volumes.values()) or 1.0
+    yield Text(
+        f"{_VOLUMES[model]} Each view has the strongest value along the line of sight. The maps "
+        "share one scale, on which weak values are left out, so an empty brain matters little."
+    )
+    for name, volume in volumes.items():
+        figure = brains.draw_volume(volume, peak=peak, below=_KEY_INCHES)
+        charts.colour_key(figure, peak)
+        yield gallery.add(f"{model}_{name}", figure, f"{model}: {MAP_TITLES[name]}", "")

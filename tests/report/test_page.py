@@ -1,0 +1,154 @@
+"""The page and its figures."""
+
+import html
+import json
+import re
+import shutil
+from xml.etree import ElementTree
+
+import matplotlib
+import pytest
+
+from boldfold import run_study
+from boldfold.formats.tables import read_result
+from boldfold.report import write_report
+from boldfold.report.methods import REFERENCES, methods
+from boldfold.report.participants import participants
+from boldfold.report.results import Results
+from boldfold.simulate import write_series_cohort
+
+QUIET_CHROMIUM = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+def words(folder):
+    page = (folder / "report.html").read_text("utf-8")
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page.split("</head>")[1])).split())
+
+
+def set_facts(folder, **facts):
+    path = folder / "provenance.json"
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | facts))
+
+
+@pytest.mark.parametrize("width", [1200, 390])
+def test_chromium_shows_every_figure_offline(full, width):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    address, problems, requests = (full / "report.html").as_uri(), [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM)
+        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        drawn = page.evaluate(
+            """[...document.images].filter(image => {
+                const context = document.createElement('canvas').getContext('2d');
+                context.drawImage(image, 0, 0, 300, 150);
+                const pixels = context.getImageData(0, 0, 300, 150).data;
+                return image.height > 0 && pixels.some((value, i) => i % 4 == 3 && value)
+                    && pixels.filter(value => value < 200).length > 100;
+            }).map(image => image.parentElement.id)"""
+        )
+        page_width = page.evaluate("document.documentElement.scrollWidth")
+        browser.close()
+    assert problems == []
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+    assert page_width <= width
+    for suffix in ("svg", "png"):
+        assert sorted(drawn) == sorted(path.stem for path in full.glob(f"figures/*.{suffix}"))
+    assert {"group_models", "roc", "networks_N02", "cnn_gm", "zou_accuracy"} <= set(drawn)
+
+
+def test_users_text_stays_text_in_the_page_and_in_figures(full, odd_text):
+    assert "<script" not in (full / "report.html").read_text("utf-8")
+    assert f"site: {odd_text}" in words(full)
+    figure = ElementTree.parse(full / "figures/score_predicted.svg")
+    assert "Measured <script>$x^$\\frac  山田" in "".join(figure.getroot().itertext())
+
+
+def test_the_same_results_give_the_same_bytes_whatever_matplotlib_is_set_to(study, folder):
+    with matplotlib.rc_context({"font.size": 30, "savefig.bbox": "tight"}):
+        write_report(folder)
+        assert matplotlib.rcParams["font.size"] == 30
+    for path in [study / "report.html", *study.glob("figures/*")]:
+        assert (folder / path.relative_to(study)).read_bytes() == path.read_bytes()
+
+
+def test_every_link_leads_to_a_file_or_a_section(full):
+    page = (full / "report.html").read_text("utf-8")
+    links = re.findall(r'href="([^"]+)"', page)
+    assert "metrics.tsv" in links
+    assert all(f'id="{x[1:]}"' in page if x[0] == "#" else (full / x).exists() for x in links)
+
+
+def test_the_excluded_are_counted_by_group_and_listed_with_their_reason(study):
+    gone = read_result(study / "participants.tsv").query("status == 'excluded'").iloc[0]
+    flow = next(participants(Results(study))).rows
+    assert flow[0][:2] == ["Found", 40]
+    assert flow[1][1:] == [1, gone.group == "case", gone.group == "control"]
+    assert " ".join(gone.reason.split()) in words(study)
+
+
+def test_a_raw_study_links_its_quality_pages(folder):
+    set_facts(folder, preprocessed=True)
+    paths = [block.path for block in participants(Results(folder)) if block.kind == "link"]
+    assert paths == ["derivatives/quality.html"]
+
+
+def test_only_stable_networks_are_interpreted(full):
+    text = words(full)
+    assert "5%, N01 (visual) is stronger in cases." in text
+    assert "N02: unstable" in text
+    assert "unstable" in (full / "figures/networks_N02.svg").read_text("utf-8")
+    assert "The decomposition did not converge" in text
+
+
+def test_the_nominal_p_value_of_the_regression_is_never_printed(full):
+    section = words(full).split("In-sample regression")[1].split("Where the models look")[0]
+    assert "p = 0.42 (permutation)" in section
+    assert not re.search(r"0\.037|0\.04", section)
+
+
+def test_zous_input_is_the_one_that_validation_chose(full):
+    assert "chooses the input falff, with a hold-out accuracy of 60.0%" in words(full)
+    assert "The best input on the hold-out is gm, at 70.0%" in words(full)
+
+
+def test_methods_cite_what_was_used_and_list_what_they_cite(folder):
+    *texts, listed = methods(Results(folder))
+    assert not re.search("BrainSync|Denoising|SyN", " ".join(each.text for each in texts))
+    assert any(each.startswith("Varoquaux") for each in listed.items)
+
+    set_facts(folder, preprocessed=True, file_kinds=["bold", "confounds"], maps=["reho"])
+    *texts, listed = methods(Results(folder))
+    text = " ".join(each.text for each in texts)
+    assert "filtered to 0.01–0.1 Hz" in text
+    cited = set(re.findall(r"\(([^()]+, \d{4})\)", text))
+    assert cited == {name for name in REFERENCES if any(x.startswith(name) for x in listed.items)}
+    assert {"Avants et al., 2008", "Power et al., 2012", "Zang et al., 2004"} <= cited
+
+
+@pytest.mark.slow
+def test_the_li2020_preset_has_the_leak_free_figure_beside_the_papers(tmp_path):
+    data = write_series_cohort(tmp_path / "data", n_participants=40, n_regions=30, n_frames=40)
+    outcomes = {"target": "group", "control": "control", "score": "symptoms"}
+    result = run_study(data, tmp_path / "out", preset="li2020", rank=3, folds=3, jobs=1, **outcomes)
+    accuracy = result.table("paper/li_table1").set_index(["features", "protocol"])["accuracy"]
+    paper, sound = accuracy["imaging"][["paper", "leak-free"]]
+    assert f"is {paper:.1%}; with networks learned inside each fold it is {sound:.1%}" in words(
+        result.out
+    )
+    assert "Their stability was not tested" in words(result.out)
+    assert (result.out / "figures/paper_networks_N03.png").is_file()
