@@ -41,9 +41,18 @@ def test_a_change_of_brightness_is_not_motion(frame):
     assert np.abs(realign(frames, frame.grid.affine).parameters).max() < 1e-3
 
 
-def test_a_blank_frame_does_not_derail_those_after_it(frame):
+def test_a_blank_frame_is_named(frame):
     frames = frame.values[..., None] * np.float32([1, 1, 0, 1, 1])
-    assert np.abs(realign(frames, frame.grid.affine).parameters).max() < 1e-3
+    with pytest.raises(InputError, match="frame 3 of 5 is blank"):
+        realign(frames, frame.grid.affine)
+
+
+def test_a_torn_frame_shows_as_motion_and_does_not_derail_the_next(frame):
+    frames = np.repeat(frame.values[..., None], 5, axis=-1)
+    frames[:, :, ::2, 2] = np.roll(frame.values, 5, axis=1)[:, :, ::2]
+    sizes = np.abs(realign(frames, frame.grid.affine).parameters).max(axis=1)
+    assert sizes[2] > 2
+    assert np.delete(sizes, 2).max() < 0.01
 
 
 @pytest.mark.parametrize(("shape", "cause"), [((20, 20, 3, 5), "thin"), ((9, 9, 9, 5), "blank")])

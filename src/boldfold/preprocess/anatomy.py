@@ -109,7 +109,9 @@ def preprocess_t1w(image: nib.Nifti1Image) -> Anatomy:
 
 
 def _conform(image: nib.Nifti1Image) -> Volume:
-    image = nib.as_closest_canonical(image)
+    image = nib.as_closest_canonical(nib.squeeze_image(image))
+    if image.ndim != 3:
+        raise InputError(f"it has {image.ndim} axes. Give one 3D volume as the T1.")
     grid = Grid.of(image)
     extent = grid.voxel_mm * grid.shape
     if extent.min() < FIELD_OF_VIEW_MM[0] or extent.max() > FIELD_OF_VIEW_MM[1]:
@@ -120,8 +122,8 @@ def _conform(image: nib.Nifti1Image) -> Volume:
         raise InputError("it is blank. Convert or copy it again.")
     head = Volume(values, grid).coarsened(FINEST_VOXEL_MM)
     # N4 takes logarithms, and a scan that was standardised has its background below zero.
-    floor = min(np.percentile(head.values[::4, ::4, ::4], 1), 0)
-    return head.holding(np.maximum(head.values - np.float32(floor), 0, order="C"))
+    floor = min(float(np.percentile(head.values[::4, ::4, ::4], 1)), 0.0)
+    return head.holding(np.maximum(head.values - floor, 0, order="C"))
 
 
 def _find_brain(head: Volume) -> Volume:

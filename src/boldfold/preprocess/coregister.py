@@ -97,4 +97,4 @@ def _tissue_correlation(
     target = detail(np.log(np.maximum(mean.values, 0) + 0.1 * mean.values.mean()))
     design = np.column_stack([detail(each.at(points)) for each in tissues])
     fitted = design @ np.linalg.lstsq(design, target, rcond=None)[0]
-    return float(np.linalg.norm(fitted) / max(np.linalg.norm(target), 1e-9))
+    return float(np.linalg.norm(fitted) / (np.linalg.norm(target) + 1e-9))

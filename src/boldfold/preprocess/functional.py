@@ -71,11 +71,11 @@ def preprocess_bold(
     InputError
         If the run is too short, does not come to match the T1, or misses half of the brain.
     """
+    if image.ndim != 4 or image.shape[3] < MIN_FRAMES:
+        raise InputError(f"its shape is {image.shape}. Give a run of {MIN_FRAMES} frames or more.")
     grid = Grid.of(image)
     frames = np.array(image.dataobj, dtype=np.float32, order="F")
     np.nan_to_num(frames, copy=False, posinf=0, neginf=0)
-    if frames.shape[3] < MIN_FRAMES:
-        raise InputError(f"it has {frames.shape[3]} frames; at least {MIN_FRAMES} are needed.")
     n_unsteady = count_unsteady_frames(frames)
     motion = realign(frames, grid.affine)
     reference = _mean_realigned(frames[..., n_unsteady:], grid, motion, n_unsteady)

@@ -18,6 +18,7 @@ MAX_STEPS = 60
 TOLERANCE_MM = 0.002
 HEAD_RADIUS_MM = 50.0
 MIN_SLICES = 8
+MIN_GAIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,17 @@ def realign(frames: Array, affine: Array) -> Motion:
     grid = Grid(frames.shape[:3], affine)
     reference = _Reference(Volume(frames[..., _typical_frame(frames)], grid))
     matrices, start = [], np.eye(4)
-    for frame in np.moveaxis(frames, -1, 0):
+    for number, frame in enumerate(np.moveaxis(frames, -1, 0), start=1):
         found = reference.find(frame, start)
         if found is None:
-            found = reference.find(frame, np.eye(4))
-        # A blank or corrupt frame shows no position. It keeps the last, and stands out in DVARS.
-        start = start if found is None else found
-        matrices.append(start)
+            raise InputError(
+                f"frame {number} of {frames.shape[3]} is blank or shows no head. Convert the "
+                "run again, or cut it short."
+            )
+        matrix, is_settled = found
+        matrices.append(matrix)
+        # A frame torn by a jerk keeps its estimate, so that FD shows it, but starts no other.
+        start = matrix if is_settled else start
     return Motion(np.array(matrices), reference.centre_mm)
 
 
@@ -106,18 +111,18 @@ class _Reference:
         turns = np.cross(self.points - self.centre_mm, slopes) / HEAD_RADIUS_MM
         self.design = np.column_stack([slopes, turns, self.values])
 
-    def find(self, frame: Array, start: Array) -> Array | None:
-        """The matrix from the reference to ``frame``, or None if the search does not settle."""
+    def find(self, frame: Array, start: Array) -> tuple[Array, bool] | None:
+        """The matrix from the reference to ``frame`` and whether it settled; None if blank."""
         spline, matrix = _smooth_spline(self.frame.holding(frame)), start
         for _ in range(MAX_STEPS):
             values, depths = sample_spline(spline, self.to_voxel @ matrix, self.points)
             weighted = self.design.T * np.clip(depths - 1, 0, 1)
             fit = np.linalg.lstsq(weighted @ self.design, weighted @ values, rcond=None)[0]
-            if fit[6] < 0.1:
+            if fit[6] < MIN_GAIN:
                 return None
             step = fit[:6] / fit[6]
             turn = Rotation.from_rotvec(step[3:] / HEAD_RADIUS_MM).as_matrix()
             matrix = matrix @ np.linalg.inv(about(turn, self.centre_mm, self.centre_mm + step[:3]))
             if np.abs(step).max() < TOLERANCE_MM:
-                return matrix
-        return None
+                return matrix, True
+        return matrix, False
