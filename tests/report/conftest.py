@@ -39,7 +39,7 @@ def study(manifest, tmp_path_factory):
     """The results of a study of groups and a score at two sites. Do not write there."""
     out = tmp_path_factory.mktemp("study") / "out"
     outcomes = {"target": "group", "control": "control", "score": ODD_TEXT}
-    run_study(manifest, out, **outcomes, models="connectivity", repeats=1, jobs=1)
+    run_study(manifest, out, **outcomes, models="connectivity,spectrum", repeats=1, jobs=1)
     return out
 
 

@@ -82,8 +82,8 @@ def test_no_pooled_figure_stands_in_for_an_undefined_headline(folder):
 
 def test_a_permutation_test_without_the_cnn_says_so(folder):
     assert "without" not in paragraphs(Results(folder))[1]
-    set_settings(folder, models=["connectivity", "cnn"])
-    assert "A permutation test of connectivity, without cnn, gives p" in answer(folder)
+    set_settings(folder, models=["connectivity", "spectrum", "cnn"])
+    assert "A permutation test of connectivity and spectrum, without cnn, gives p" in answer(folder)
 
 
 @pytest.mark.parametrize(("adjusted_low", "is_warned"), [(-0.1, True), (0.1, False)])

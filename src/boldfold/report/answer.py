@@ -63,7 +63,7 @@ def _design(results: Results) -> Iterator[str]:
     if n_known:
         yield f"The figures leave out {n_known:,} whose scans were in the training set."
     if n_tested != len(included):
-        yield f"They rest on {count(n_tested, 'participant')}."
+        yield f"The figures rest on {count(n_tested, 'participant')}."
     if len(shifted := results.table("tables/shift", differs=True)):
         yield f"The new cohort goes beyond the training one in {variables(shifted['quantity'])}."
 

@@ -213,6 +213,6 @@ def _rows_axes(names: Sequence[str], x_label: str, *, right: float) -> tuple[Fig
     axes = add_axes(figure, left=left, right=right, ylim=(len(names) - 0.4, -0.6))
     axes.yaxis.set_visible(False)
     axes.spines["left"].set_visible(False)
-    axes.locator_params("x", nbins=4, steps=[1, 2, 5, 10])
+    axes.locator_params("x", nbins=5, steps=[1, 2, 5, 10])
     _name_axes(axes, x_label, "")
     return figure, axes

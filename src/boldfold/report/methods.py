@@ -59,9 +59,9 @@ _CONFOUNDS = {
 _MODELS = {
     "connectivity": "The connectivity model was ridge regression on shrunk covariance matrices "
     "(Ledoit and Wolf, 2004) in tangent space (Varoquaux et al., 2010).",
-    "spectrum": "The spectrum model was ridge regression on each region's log power and, where the "
-    "repetition time was known, its spread over the slow-5, slow-4 and slow-3 bands "
-    "(Zuo, Di Martino et al., 2010).",
+    "spectrum": "The spectrum model was ridge regression on each region's log power, averaged over "
+    "the slow-5, slow-4 and slow-3 bands (Zuo, Di Martino et al., 2010) where the repetition time "
+    "was known.",
     "networks": "The networks model synchronised the series with BrainSync (Joshi et al., 2018), "
     "split them by CP decomposition into {rank} networks (Li et al., 2020), and applied kernel "
     "ridge regression to the participants' loadings.",

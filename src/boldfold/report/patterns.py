@@ -15,7 +15,6 @@ from boldfold.report.wording import MAP_TITLES, listing, number
 
 _N_LISTED, _N_DRAWN = 10, 25
 _KEY_INCHES = 0.28
-_BANDS = {"level": "all bands", "slow5": "slow-5", "slow4": "slow-4", "slow3": "slow-3"}
 _VOLUMES = {
     "voxels": "The pattern of voxels is how each voxel covaries with the model's score.",
     "cnn": "The attribution of cnn is how its out-of-fold score responds to each voxel.",
@@ -49,18 +48,12 @@ def patterns(results: Results, gallery: Gallery) -> Iterator[Block]:
     if len(spectrum := results.table("saliency/spectrum")):
         yield Table(
             "What drives spectrum",
-            "The strongest entries. A band is measured against the region's power in all bands.",
-            ["Region", "Band", "Pattern ± SD over folds", "Same sign"],
+            "The regions whose power, against the brain's mean, goes most with the model's score.",
+            ["Region", "Pattern ± SD over folds", "Same sign"],
             [
-                [
-                    _region(results, row.region),
-                    _BANDS[row.band],
-                    _pattern(row),
-                    f"{row.same_sign:.0%}",
-                ]
+                [_region(results, row.region), _pattern(row), f"{row.same_sign:.0%}"]
                 for row in spectrum.head(_N_LISTED).itertuples()
             ],
-            n_text_columns=2,
         )
     for model in _VOLUMES:
         yield from _volumes(results, gallery, model)

@@ -133,7 +133,7 @@ def checks(results: Results, gallery: Gallery) -> Iterator[Block]:
 def _curves(results: Results, gallery: Gallery, outcome: Outcome) -> Iterator[Block]:
     models = results.leading_models(outcome)
     areas = {m: number(found.value) for m in models if (found := results.estimate(m, "auc"))}
-    if areas:
+    if areas and len(results.table("tables/roc")):
         yield gallery.add(
             "roc",
             charts.roc({model: results.table("tables/roc", model=model) for model in areas}, areas),
