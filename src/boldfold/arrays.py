@@ -1,4 +1,4 @@
-"""Type names for arrays. Series are ``(n_frames, n_locations)`` throughout the package."""
+"""Type names and blocks of arrays. Series are always ``(n_frames, n_locations)``."""
 
 from typing import Any, TypeAlias
 
@@ -11,3 +11,9 @@ Tree: TypeAlias = dict[str, Any]
 
 The cache and the saved model store trees, so nothing on disk needs pickle.
 """
+
+
+def row_blocks(matrix: Array) -> list[slice]:
+    """Cut a matrix into blocks of rows of a few megabytes, so that temporaries stay small."""
+    step = max(1, 2**20 // max(matrix.shape[1], 1))
+    return [slice(start, start + step) for start in range(0, len(matrix), step)]

@@ -138,7 +138,7 @@ def test_a_score_under_a_second_name_is_no_covariate(rows, load):
     description = DataDescription(columns={"age": "AgeAtScan"})
     rows = rows.rename(columns={"age": "AgeAtScan"})
     assert "age" in load(rows, description=description).covariates
-    assert "age" not in load(rows, description=description, score="AgeAtScan").covariates
+    assert "age" not in load(rows, description=description, score="AgeAtScan").score_covariates
 
 
 def test_one_restless_participant_keeps_their_motion(rows, load):

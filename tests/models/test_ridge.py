@@ -39,7 +39,7 @@ def test_inner_scores_equal_refits_without_each_family(monkeypatch, n_features):
     everyone = np.ones(30, bool)
     in_sample = naive_score(features, outcome, design, everyone, everyone, penalty)
 
-    fit = ridge.fit_ridge(features, outcome[:, None], design, families)
+    fit = ridge.fit_ridge(features.copy(), outcome[:, None], design, families)
 
     np.testing.assert_allclose(fit.inner[:, 0], expected / expected.std(), atol=1e-4)
     np.testing.assert_allclose(removed @ fit.weights[:, 0], in_sample / expected.std(), atol=1e-4)

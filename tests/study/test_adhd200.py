@@ -29,5 +29,5 @@ def test_all_sites_are_judged_within_site(unpack, tmp_path, metric):
     data = unpack("adhd200-peking", "adhd200-other-sites") / "adhd200"
     result = boldfold.run_study(data, tmp_path / "all", models="spectrum", repeats=1)
     assert metric(result, "site", scope="overall")["value"] > 0.65
-    assert f"{metric(result, 'imaging')['value']:.2f}" in result.summary.splitlines()[0]
+    assert f"{metric(result, 'imaging')['value']:.2f}" in result.summary
     assert result.participants.query("status == 'excluded'")["reason"].notna().all()

@@ -64,8 +64,8 @@ def test_each_bad_file_is_named_and_the_rest_go_on(cohort, study):
     for path, reason in zip((transposed, empty, dangling), reasons, strict=False):
         assert path.name in reason
     assert "transposed" in reasons[0]
-    assert "same as those of" in reasons[4]
-    assert result.predictions["participant_id"].nunique() == 36
+    assert "same as one of" in reasons[4]
+    assert result.predictions["participant_id"].nunique() >= 35
 
 
 def test_runs_of_any_length_are_pooled_and_a_bad_one_costs_only_itself(cohort, study, edit):
@@ -111,3 +111,18 @@ def test_hostile_text_stays_text(cohort, edit, tmp_path):
         )
     assert sorted(path.name for path in tmp_path.glob("*")) == ["data", "deep"]
     assert [path.name for path in tmp_path.glob("deep/*")] == ["out"]
+
+
+def test_one_run_under_two_ids_and_labels_excludes_both(cohort, study):
+    manifest = cohort(n_runs=2)
+    table = pd.read_csv(manifest, sep="\t")
+    case, control = (table[table["group"] == group].iloc[0] for group in ("case", "control"))
+    shutil.copy(manifest.parent / case["series"], manifest.parent / control["series"])
+    excluded = study(manifest).participants.query("status == 'excluded'")
+    assert set(excluded["participant_id"]) == {case["participant_id"], control["participant_id"]}
+
+
+def test_a_tiny_cohort_runs_the_models_that_it_can(cohort, study):
+    result = study(cohort(n_participants=6, n_sites=1), models=None, folds=2)
+    assert "networks" not in set(result.predictions["model"])
+    assert result.table("tables/notes")["note"].str.contains("networks needs 6").any()

@@ -102,3 +102,69 @@ def test_images_are_cleaned_and_sampled_as_the_study_did(study, edit, tmp_path):
     scored = predict(trained.out, data, tmp_path / "new", where="split = 'test'", jobs=1)
     expected = held_out.predictions["probability"]
     np.testing.assert_allclose(scored.predictions["probability"], expected, atol=1e-5)
+
+
+def test_odd_phenotypes_and_site_spellings_are_read_alike_in_any_batch(
+    cohort, study, edit, tmp_path
+):
+    out, new = study(cohort()).out, cohort("new", seed=1)
+
+    def odd(table):
+        table.loc[0, "age"], table.loc[1:, "iq"], table.loc[0, "iq"] = -9, 110, 88
+        table.loc[1, "site"] = table.loc[0, "site"].upper()
+        return table
+
+    batch = predict(out, edit(new, odd), tmp_path / "batch", jobs=1).predictions
+    alone = edit(new, lambda table: table[:1].assign(age=None), "alone.tsv")
+    single = predict(out, alone, tmp_path / "alone", jobs=1).predictions
+    assert batch["site_seen"].all()
+    np.testing.assert_allclose(
+        single["probability"], batch.groupby("model", sort=False)["probability"].first()
+    )
+
+
+@pytest.mark.parametrize("recode", [{0: 1, 1: 2}, {0: "female", 1: "male"}])
+def test_a_covariate_in_another_coding_is_refused(cohort, study, edit, tmp_path, recode):
+    manifest = edit(cohort(), lambda table: table.assign(sex=(table["sex"] == "male").astype(int)))
+    out = study(manifest).out
+    edit(manifest, lambda table: table.assign(sex=table["sex"].map(recode)))
+    with pytest.raises(InputError, match="Code it as the study did"):
+        predict(out, manifest, tmp_path / "new", jobs=1)
+
+
+def test_labels_under_other_names_are_validated_when_told(cohort, study, edit, tmp_path, metric):
+    out, names = study(cohort(effect=3.0)).out, {"case": "ADHD", "control": "HC"}
+    new = edit(cohort("new", effect=3.0, seed=1), lambda t: t.assign(dx=t.pop("group").map(names)))
+    result = predict(out, new, tmp_path / "scored", target="dx", control="HC", jobs=1)
+    assert metric(result, "imaging")["value"] > 0.6
+
+
+def test_a_training_scan_is_recognised_after_it_is_saved_again(cohort, study, tmp_path):
+    manifest = cohort()
+    out = study(manifest).out
+    for path in manifest.parent.glob("series/*"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert predict(out, manifest, tmp_path / "new", jobs=1).predictions["in_training"].all()
+
+
+def test_spectrum_abstains_on_series_that_lack_the_studys_tr(cohort, study, edit, tmp_path):
+    out = study(cohort(n_sites=1), models="spectrum").out
+    new = edit(cohort("new", n_sites=1, seed=1), lambda table: table.drop(columns="tr"))
+    result = predict(out, new, tmp_path / "scored", jobs=1)
+    assert result.predictions.query("model == 'spectrum'")["probability"].nunique() == 1
+    assert result.table("tables/notes")["note"].str.contains("without a TR").any()
+
+
+def test_series_without_the_confounds_that_the_study_used_are_refused(
+    cohort, study, edit, tmp_path
+):
+    manifest = cohort(n_frames=100)
+    motion = np.random.default_rng(0).normal(scale=1e-3, size=(100, 6))
+    for row in range(40):
+        np.savetxt(manifest.parent / f"rp_{row}.txt", motion)
+    with_confounds = edit(
+        manifest, lambda t: t.assign(confounds=[f"rp_{n}.txt" for n in range(40)]), "c.tsv"
+    )
+    out = study(with_confounds, denoise={"confounds": ["motion6"]}).out
+    with pytest.raises(InputError, match="no confounds table"):
+        predict(out, manifest, tmp_path / "new", jobs=1)

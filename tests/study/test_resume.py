@@ -55,7 +55,7 @@ def test_studies_and_job_arrays_share_a_cache(cohort, study, tmp_path):
     manifest, cache = cohort(), tmp_path / "shared"
     options = f"--target group --control control --models connectivity --jobs 1 --cache {cache}"
     ids = list(pd.read_csv(manifest, sep="\t")["participant_id"])
-    for part in (ids[:20], ids[20:]):
+    for part in (ids[:1], ids[1:]):
         arguments = ["run", str(manifest), str(tmp_path / "one"), *options.split()]
         assert main([*arguments, "--participant-label", *part]) == 0
     before = entries(cache)

@@ -179,3 +179,12 @@ def test_li2020_takes_complete_cases_and_gives_both_protocols(cohort, study, edi
 def test_wrong_settings_are_refused_with_the_cure(cohort, study, settings, message):
     with pytest.raises(InputError, match=message):
         study(cohort(), **settings)
+
+
+def test_a_score_beside_the_groups_stays_in_their_baseline_but_not_in_its_own(
+    cohort, study, metric
+):
+    manifest = cohort(n_participants=80)
+    alone, both = study(manifest, "alone"), study(manifest, score="age")
+    pd.testing.assert_frame_equal(both.predictions, alone.predictions)
+    assert metric(both, "covariates", "r")["value"] < 0.4

@@ -12,7 +12,13 @@ from boldfold.cohort import adhd200
 from boldfold.cohort.description import FILE_COLUMNS, DataDescription
 from boldfold.cohort.layouts import find_scans
 from boldfold.cohort.layouts.bids import RUN_ENTITIES
-from boldfold.cohort.outcomes import DERIVED_COLUMNS, read_labels, read_phenotype, resolve_columns
+from boldfold.cohort.outcomes import (
+    DERIVED_COLUMNS,
+    read_labels,
+    read_phenotype,
+    resolve_columns,
+    score_covariates,
+)
 from boldfold.cohort.participants import match_ids, read_participants
 from boldfold.cohort.records import Cohort, Manifest, Scan, Selection
 from boldfold.cohort.roster import Roster
@@ -55,6 +61,7 @@ def load_cohort(data: Path, selection: Selection) -> Cohort:
         people=people,
         phenotypes=phenotypes,
         covariates=selection.covariates or (),
+        score_covariates=score_covariates(selection),
         sex_column=sex_column,
         age_column=age_column if age_column and phenotypes[age_column].dtype == float else None,
         selection=selection,
@@ -186,7 +193,8 @@ def _phenotypes(
         if name in DERIVED_COLUMNS:
             values = people[name].to_numpy()
         else:
-            values = read_phenotype(roster, name)
+            # Finding codes compares people, and a prediction must not depend on the others.
+            values = read_phenotype(roster, name, find_codes=selection.require_outcome)
             n_missing = pd.isna(values[is_included]).sum()
             if name in chosen and n_missing:
                 roster.notes.append(

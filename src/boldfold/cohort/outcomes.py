@@ -39,25 +39,39 @@ def resolve_columns(roster: Roster, selection: Selection, defaults: Sequence[str
     target = selection.target and resolve(selection.target, "--target")
     score = selection.score and resolve(selection.score, "--score")
     outcomes = [name for name in (target, score) if name]
+    primary = outcomes[:1]  # a score beside the groups may still be one of the groups' covariates
     covariates = selection.covariates
     if covariates is None:
-        kept, taken = roster.kept(), {role(name) for name in outcomes}
+        kept, taken = roster.kept(), {role(name) for name in primary}
         covariates = tuple(
             name
             for name in defaults
             if role(name) not in taken
-            and not _is_outcome(name, outcomes, selection)
+            and not _is_outcome(name, primary, selection)
             and any(roster.text(name)[row] for row in kept)
         )
     covariates = tuple(dict.fromkeys(resolve(name, "--covariates") for name in covariates))
     adjust = tuple(dict.fromkeys(resolve(name, "--adjust") for name in selection.adjust))
     for name in (*covariates, *adjust):
-        if _is_outcome(name, outcomes, selection):
+        if _is_outcome(name, outcomes if name in adjust else primary, selection):
             raise InputError(
                 f"{name!r} is what the study predicts, so it cannot be a covariate or be "
                 "adjusted for. Take it out of --covariates and --adjust."
             )
     return replace(selection, target=target, score=score, covariates=covariates, adjust=adjust)
+
+
+def score_covariates(selection: Selection) -> tuple[str, ...]:
+    """The covariates of the score: beside a target, all but the score and others of its kind."""
+    covariates, score = selection.covariates or (), selection.score
+    if not (score and selection.target):
+        return covariates
+    return tuple(
+        name
+        for name in covariates
+        if not _is_outcome(name, [score], selection)
+        and (not role(name) or role(name) != role(score))
+    )
 
 
 def _is_outcome(name: str, outcomes: list[str], selection: Selection) -> bool:
@@ -83,7 +97,8 @@ def read_labels(roster: Roster, selection: Selection) -> tuple[Array, tuple[str,
     cells = roster.person_text(target)
     keys = {cell: category(cell, target) for cell in set(cells)}
     case = selection.case
-    if selection.require_outcome:
+    others = {keys[cell] for cell in cells if cell} - {category(selection.control or "", target)}
+    if selection.require_outcome or (selection.control and others and not case):
         people = zip(roster.rows_of, cells, strict=True)
         present = Counter(keys[c] for person, c in people if c and roster.is_included(person))
         case = _case_values(selection, present or Counter(keys[c] for c in cells if c))
@@ -126,9 +141,9 @@ def _case_values(selection: Selection, present: Counter[str]) -> tuple[str, ...]
     return selection.case
 
 
-def read_phenotype(roster: Roster, name: str) -> Array:
+def read_phenotype(roster: Roster, name: str, *, find_codes: bool) -> Array:
     """Return each person's value of a column: floats, or normalised text with ``None``."""
-    numbers = roster.numbers(name)
+    numbers = roster.numbers(name, find_codes=find_codes)
     if numbers is not None:
         return roster.person_mean(numbers)
     cells = roster.person_text(name)

@@ -87,6 +87,8 @@ class Cohort:
     phenotypes
         Same index: the covariates, the columns to adjust for, sex and age. A column is float,
         or lower-case text with ``None`` for missing values.
+    score_covariates
+        The covariates without the score itself, which may be one of them beside a target.
     selection
         As resolved, with the layout's conventions filled in.
     scans
@@ -101,6 +103,7 @@ class Cohort:
     people: pd.DataFrame
     phenotypes: pd.DataFrame
     covariates: tuple[str, ...]
+    score_covariates: tuple[str, ...]
     sex_column: str | None
     age_column: str | None
     selection: Selection

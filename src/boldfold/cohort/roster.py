@@ -131,16 +131,16 @@ class Roster:
             self._text[name] = [cell or "" for cell in cells]
         return self._text[name]
 
-    def numbers(self, name: str) -> Array | None:
+    def numbers(self, name: str, *, find_codes: bool = True) -> Array | None:
         """Return a column as floats of shape (n_rows,), or ``None`` if it holds text.
 
-        Undeclared missing codes become NaN, with a note.
+        With ``find_codes``, undeclared missing codes become NaN, with a note.
         """
         own = (table for table in self.tables if find_name(name, table.columns))
         other_cells = (cell for table in own for cells in table.columns.values() for cell in cells)
         values = parse_numbers(self.text(name), name, other_cells=other_cells)
-        if values is None:
-            return None
+        if values is None or not find_codes:
+            return values
         for code in missing_codes(values, is_positive=role(name) in {"age", "iq"}):
             n_people = len({self.ids[row] for row in np.flatnonzero(values == code)})
             self.notes.append(

@@ -159,7 +159,8 @@ def _classification(rows: Scored) -> dict[str, Estimate]:
     # calling whole sites cases earns nothing.
     weights = pairs if rows.within_site and np.ptp(rows.site) else everyone
     if rows.is_constant:
-        auc = balanced = sample.exact(0.5) if pairs.any() else None
+        has_pairs = count_wins(called, is_case, rows.auc_blocks)[1].any()
+        auc, balanced = (sample.exact(0.5) if some else None for some in (has_pairs, pairs.any()))
     else:
         auc = sample.concordance(*count_wins(rows.predicted, is_case, rows.auc_blocks), is_case)
         balanced = sample.concordance(wins, pairs, is_case)

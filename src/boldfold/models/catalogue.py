@@ -101,7 +101,9 @@ def _phenotypes(name: str) -> Model:
 
 
 MODELS: dict[str, Callable[[ModelOptions, bool], Model]] = {
-    "covariates": lambda *_: _phenotypes("covariates"),
+    "covariates": lambda _, is_binary: _phenotypes(
+        "covariates" if is_binary else "score_covariates"
+    ),
     "motion": lambda *_: _phenotypes("motion"),
     "connectivity": lambda *_: Model("covariance", TangentFeatures(), LinearHead()),
     "spectrum": lambda *_: Model("spectrum", SpectrumFeatures(), LinearHead(standardise=True)),

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from boldfold.arrays import Array, Tree
+from boldfold.arrays import Array, Tree, row_blocks
 from boldfold.models.people import People, site_numbers
 from boldfold.models.table import TableFeatures
 
@@ -43,11 +43,15 @@ class Harmoniser:
         confound_means = _site_means(confounds, numbers, len(sites))
         confounds = _centre(confounds, confound_means, numbers)
         units = _spread(confounds)
-        centred = _centre(features, means, numbers)
-        slopes = (np.linalg.pinv(confounds / units, rcond=1e-8) / units[:, None]).astype(
-            features.dtype
-        ) @ centred
-        scales = _spread(centred) if standardise else np.ones(1, features.dtype)
+        slopes, scales = (
+            np.zeros((0, features.shape[1]), features.dtype),
+            np.ones(1, features.dtype),
+        )
+        if coding or standardise:
+            centred = _centre(features, means, numbers)
+            inverse = np.linalg.pinv(confounds / units, rcond=1e-8) / units[:, None]
+            slopes = inverse.astype(features.dtype) @ centred
+            scales = _spread(centred) if standardise else scales
         return cls(sites, means, coding, confound_means, slopes, scales)
 
     def transform(self, features: Array, people: People) -> Array:
@@ -55,7 +59,9 @@ class Harmoniser:
         numbers = site_numbers(people.sites, self.sites)
         centred = _centre(features, self.means, numbers)
         if self.confound_coding:
-            centred -= self._confounds(people, numbers).astype(centred.dtype) @ self.confound_slopes
+            confounds = self._confounds(people, numbers).astype(centred.dtype)
+            for rows in row_blocks(centred):
+                centred[rows] -= confounds[rows] @ self.confound_slopes
         centred /= self.scales
         return centred
 
@@ -76,20 +82,24 @@ def _encode(coding: Tree, people: People) -> Array:
 
 def _site_means(values: Array, numbers: Array, n_sites: int) -> Array:
     """Each site's mean and then the overall one, which also stands in where a site has no value."""
-    present = ~np.isnan(values)
     members = np.eye(n_sites + 1, dtype=values.dtype)[numbers].T
     members[-1] = 1
-    sums, counts = members @ np.where(present, values, 0), members @ present.astype(values.dtype)
+    sums, counts = np.zeros((2, n_sites + 1, values.shape[1]), values.dtype)
+    for rows in row_blocks(values):
+        present = ~np.isnan(values[rows])
+        sums += members[:, rows] @ np.where(present, values[rows], 0)
+        counts += members[:, rows] @ present.astype(values.dtype)
     means = sums / np.maximum(counts, 1)
     return np.where(counts > 0, means, means[-1])
 
 
 def _centre(values: Array, means: Array, numbers: Array) -> Array:
-    row_means = means[numbers]
-    centred = values - row_means
     # A constant feature leaves rounding error, which scaling would turn into a site indicator.
-    rounding = np.abs(row_means, out=row_means) * (64 * np.finfo(centred.dtype).eps)
-    centred[~(np.abs(centred) > rounding)] = 0
+    rounding = np.abs(means) * (64 * np.finfo(values.dtype).eps)
+    centred = np.empty_like(values)
+    for rows in row_blocks(values):
+        block = values[rows] - means[numbers[rows]]
+        centred[rows] = np.where(np.abs(block) > rounding[numbers[rows]], block, 0)
     return centred
 
 

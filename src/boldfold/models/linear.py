@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import linalg
 
-from boldfold.arrays import Array, Tree
+from boldfold.arrays import Array, Tree, row_blocks
 from boldfold.models.harmonise import Harmoniser
 from boldfold.models.people import People
 from boldfold.models.ridge import fit_ridge
@@ -50,7 +50,8 @@ class LinearHead:
     def score(self, state: Tree, features: Array, people: People) -> Array:
         """Return ``(n_people, n_columns)`` raw scores."""
         features = Harmoniser(**state["harmoniser"]).transform(features, people)
-        return features.astype(float) @ state["weights"].astype(float)
+        weights = state["weights"].astype(float)
+        return np.vstack([features[rows] @ weights for rows in row_blocks(features)])
 
 
 @dataclass(frozen=True)

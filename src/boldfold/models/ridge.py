@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from boldfold.arrays import Array
+from boldfold.arrays import Array, row_blocks
+from boldfold.evaluation.groups import families_by_size
 
 PENALTIES = np.logspace(-2.5, 2.5, 11)
 """Candidates, in units of the mean squared length of a participant's feature vector."""
@@ -35,6 +36,7 @@ def fit_ridge(features: Array, outcomes: Array, design: Array, families: Array) 
     Parameters
     ----------
     features : (n_people, n_features)
+        Overwritten with what the design leaves of them, since they may take gigabytes.
     outcomes : (n_people, n_columns)
     design : (n_people, n_terms)
         Sites and confounds. It must span the constant, and takes no part in the scores.
@@ -42,13 +44,15 @@ def fit_ridge(features: Array, outcomes: Array, design: Array, families: Array) 
     """
     nuisance = linalg.orth(design, rcond=1e-8)
     basis = nuisance.astype(features.dtype)
-    features = features - basis @ (basis.T @ features)
+    effects = basis.T @ features
+    for rows in row_blocks(features):
+        features[rows] -= basis[rows] @ effects
     outcomes = outcomes - outcomes.mean(axis=0)
     energies, directions = _principal_axes(features)
     if not energies.size:
         return RidgeFit(np.zeros((features.shape[1], outcomes.shape[1])), np.zeros(outcomes.shape))
 
-    blocks = _family_blocks(families)
+    blocks = families_by_size(families)
     residuals = outcomes - _NUISANCE_SHRINKAGE * nuisance @ (nuisance.T @ outcomes)
     slack = [np.eye(b.shape[1]) - _hat(nuisance[b], _NUISANCE_SHRINKAGE) for b in blocks]
     baseline_errors = _left_out(residuals, slack, blocks)
@@ -86,13 +90,6 @@ def _principal_axes(features: Array) -> tuple[Array, Array]:
     if not is_wide:
         vectors = features @ (vectors / np.sqrt(energies))
     return energies.astype(float), vectors.astype(float)
-
-
-def _family_blocks(families: Array) -> list[Array]:
-    """Row numbers as one ``(n_families, size)`` array for each family size."""
-    _, numbers, sizes = np.unique(families, return_inverse=True, return_counts=True)
-    order = np.argsort(numbers, kind="stable")
-    return [order[sizes[numbers[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
 
 
 def _hat(rows: Array, shrinkage: Array | float) -> Array:

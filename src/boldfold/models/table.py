@@ -32,7 +32,9 @@ class TableFeatures:
             elif np.isfinite(numbers).any():
                 low, high = float(np.nanmin(numbers)), float(np.nanmax(numbers))
                 margin = MAX_RANGES_OUTSIDE * (high - low)
-                state[column] = {"range": [low - margin, high + margin]}
+                # Ages and test scores are positive, and codes for missing ones often are not.
+                floor = max(low - margin, 1e-12) if low > 0 else low - margin
+                state[column] = {"range": [floor, high + margin]}
         return state
 
     def transform(self, state: Tree, records: Sequence[Record]) -> Array:

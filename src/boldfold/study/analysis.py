@@ -45,7 +45,7 @@ def analyse(
     if preset:
         preset.write_paper_results(study, folder)
 
-    save_model(study, results, digests, folder / "model")
+    save_model(study, results, folder / "model", is_simulated=facts["simulated"])
     (folder / "study.toml").write_text(settings.as_toml(), encoding="utf-8")
     write_provenance(dataset, digests, folder, kind="study", seed=settings.seed, **facts)
     write_report(folder)

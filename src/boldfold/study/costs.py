@@ -18,13 +18,13 @@ def features_bytes(dataset: Dataset, model: Model, n_train: int) -> int:
 
 
 def fit_bytes(dataset: Dataset, model: Model, n_train: int, n_columns: int) -> int:
-    """The memory of the supervised step: copies of the features, then the ridge's basis."""
+    """The memory of the supervised step: a copy of the features, then the ridge's basis."""
     if model.has_unstable_features:
         n_features, n_bytes = 500, 0
     else:
         n_features = dataset.inputs[model.input].n_features
         n_bytes = features_bytes(dataset, model, n_train)
-    n_bytes += 3 * 4 * n_train * n_features + 12 * 8 * (n_train + n_features) * n_columns
+    n_bytes += 4 * n_train * n_features + 8 * (12 * n_train + 2 * n_features) * n_columns
     if model.is_closed_form:
         return n_bytes + 4 * 8 * n_train * min(n_train, n_features)
-    return 3 * n_bytes + _TORCH_BYTES
+    return 4 * n_bytes + _TORCH_BYTES

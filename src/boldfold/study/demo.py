@@ -15,7 +15,7 @@ def run_demo(out: Path, *, progress: Progress | None = None, **machine: Any) -> 
     """Simulate fMRIPrep derivatives in ``out/simulated``, and run every model on them."""
     data = out / "simulated"
     settings = Settings.load(
-        target="group", control="control", score="symptoms", repeats=1, rank=10, **machine
+        target="group", control="control", score="symptoms", repeats=1, **machine
     )
     with output_folder(out), output_folder(data, kind="simulation") as folder:
         if not folder.is_current("demo"):

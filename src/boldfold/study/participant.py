@@ -37,7 +37,8 @@ def derive_participant(scans: Sequence[Scan], recipe: Recipe) -> Tree:
     """Return the inputs that ``recipe`` asks for, as far as the files allow.
 
     A bad file costs its own run only: the message goes into ``problems``. ``digests`` holds a
-    fingerprint of each input that could be made, and ``sheets`` describes their columns.
+    fingerprint of each input that could be made, ``measurements`` one of each run by which copies
+    are recognised, and ``sheets`` describes the columns of the series.
     """
     runs, problems, too_much_fd = [], [], []
     for scan in scans:
@@ -63,8 +64,14 @@ def derive_participant(scans: Sequence[Scan], recipe: Recipe) -> Tree:
     timed = [run for run in runs if run.n_frames]
     moved = [run.mean_fd for run in timed or runs if run.mean_fd is not None] or too_much_fd
     times = [run.tr_seconds for run in timed if run.tr_seconds]
+    digests = {name: fingerprint(result[name]) for name in recipe.inputs & set(result)}
+    measurements = [fingerprint(sheet.values) for sheet in sheets]
+    if not sheets and "maps" in digests:
+        measurements = [digests["maps"]]
     return result | {
-        "digests": {name: fingerprint(result[name]) for name in recipe.inputs & set(result)},
+        "digests": digests,
+        "measurements": measurements,
+        "is_denoised": all(run.is_denoised for run in timed) if timed else None,
         "problems": problems,
         "moved_too_much": bool(too_much_fd),
         "notes": sorted({note for run in runs for note in run.notes}),
@@ -121,10 +128,16 @@ def _region_inputs(runs: Sequence[Run]) -> Tree:
         log_power(s.values if s.unfiltered is None else s.unfiltered, run.tr_seconds)
         for s, run in zip(sheets, runs, strict=True)
     ]
+    kinds = {
+        ("filtered" if sheet.unfiltered is None else "unfiltered")
+        + (" series with a TR" if run.tr_seconds else " series without a TR")
+        for sheet, run in zip(sheets, runs, strict=True)
+    }
     standard = np.vstack([(s.values - s.values.mean(0)) / s.values.std(0) for s in sheets])
     return {
         "covariance": covariance([sheet.values for sheet in sheets]),
         "correlation": (standard.T @ standard / len(standard)).astype(np.float32),
+        "spectrum_source": " and ".join(sorted(kinds)),
         "spectrum": _mean(spectra, [run.n_frames for run in runs]),
     }
 

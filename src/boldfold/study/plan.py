@@ -14,6 +14,7 @@ from boldfold.models.custom import CustomHead
 from boldfold.runtime import Runner
 from boldfold.spaces import MNI_6MM, brain_mask
 from boldfold.study.dataset import Dataset
+from boldfold.study.denoise import Denoise
 from boldfold.study.inputs import Inputs
 from boldfold.study.recipe import FUNCTIONAL_MAPS, IMAGING_INPUTS, STRUCTURAL_MAPS
 from boldfold.study.settings import Settings
@@ -21,6 +22,9 @@ from boldfold.study.settings import Settings
 DEFAULT_RANK = 20
 MIN_SCORED = 10
 """A score beside the groups is modelled in the folds where this many training people have it."""
+
+MIN_FAMILIES = 6
+"""What the models with inner fits need in every training set."""
 
 CustomModels = Mapping[str, tuple[str, Any]]
 
@@ -85,33 +89,28 @@ def plan_study(
     """Resolve the settings that depend on the data, and lay out the folds and models."""
     selection, table = dataset.cohort.selection, dataset.table
     labels = table["label"].to_numpy(dtype=float) if selection.target else None
-    is_test = (table["split"] == "test").to_numpy()
-    scheme = settings.cv or ("holdout" if is_test.any() and not is_test.all() else "kfold")
-    folds = make_folds(
-        scheme,
-        sites=dataset.people.sites,
-        families=dataset.people.families,
-        labels=labels,
-        is_test=is_test,
-        n_folds=settings.folds,
-        n_repeats=settings.repeats,
-        seed=settings.seed,
-    )
-    dataset = with_baselines(dataset, dataset.cohort.covariates)
-    names = [*_baselines(dataset), *_usable(names, dataset, is_chosen=settings.models is not None)]
+    scheme, folds = _folds(settings, dataset, labels)
+    dataset = with_baselines(dataset)
+    names, notes = _usable(names, dataset, folds, is_chosen=settings.models is not None)
+    names = [*_baselines(dataset), *names]
     rank = settings.rank or _default_rank(dataset, folds)
     options = model_options(dataset, rank=rank, seed=settings.seed, device=settings.device)
-    values = {"group": labels, "score": table["score"].to_numpy() if selection.score else None}
-    outcomes: list[Outcome] = []
-    for name, each in values.items():
-        if each is not None:
-            outcomes.append(_outcome(name, each, not outcomes, names, custom, options))
-    if not outcomes[0].is_binary and not np.ptp(outcomes[0].values):
-        raise InputError(f"{selection.score} is the same for everyone. Choose another --score.")
-    if not any(outcomes[-1].suits(fold) for fold in folds):
-        note = f"Too few participants have {selection.score} for it to be predicted."
-        dataset = replace(dataset, notes=(*dataset.notes, note))
-        outcomes.pop()
+    outcomes = []
+    if labels is not None:
+        outcomes.append(_outcome("group", labels, True, dataset, names, custom, options))
+    if selection.score:
+        values = table["score"].to_numpy()
+        score = _outcome("score", values, not outcomes, dataset, names, custom, options)
+        if table["score"].nunique() > 1 and any(score.suits(fold) for fold in folds):
+            outcomes.append(score)
+        elif outcomes:
+            notes.append(f"Too few participants differ in {selection.score} to predict it.")
+        else:
+            raise InputError(f"{selection.score} is the same for everyone. Choose another --score.")
+    files = {kind for scans in dataset.cohort.scans.values() for s in scans for kind in s.files}
+    if settings.denoise != Denoise() and not files & {"bold", "confounds"}:
+        notes.append("Nothing was denoised: [denoise] is for images, and series with confounds.")
+    dataset = replace(dataset, notes=(*dataset.notes, *notes))
     resolved = {
         **{name: getattr(selection, name) for name in ("target", "control", "case", "adjust")},
         "score": selection.score if outcomes[-1].name == "score" else None,
@@ -123,9 +122,14 @@ def plan_study(
     return Study(settings.model_copy(update=resolved), dataset, runner, folds, outcomes, options)
 
 
-def with_baselines(dataset: Dataset, covariates: Sequence[str]) -> Dataset:
+def with_baselines(dataset: Dataset) -> Dataset:
     """Add the inputs of the models that read no scan."""
-    tables = {"covariates": [name for name in covariates if name != "site"], "motion": ["mean_fd"]}
+    cohort = dataset.cohort
+    tables = {
+        "covariates": [name for name in cohort.covariates if name != "site"],
+        "score_covariates": [name for name in cohort.score_covariates if name != "site"],
+        "motion": ["mean_fd"],
+    }
     added = {
         name: Inputs.of_table(dataset.phenotypes(each)) for name, each in tables.items() if each
     }
@@ -151,14 +155,44 @@ def _baselines(dataset: Dataset) -> list[str]:
     return [*(["covariates"] * ("covariates" in dataset.inputs)), *(["motion"] * bool(has_motion))]
 
 
-def _usable(names: Sequence[str], dataset: Dataset, *, is_chosen: bool) -> list[str]:
-    usable = [name for name in names if IMAGING_INPUTS[name] in dataset.inputs]
-    if is_chosen and len(usable) < len(names):
+def _folds(settings: Settings, dataset: Dataset, labels: Array | None) -> tuple[str, list[Fold]]:
+    is_test = (dataset.table["split"] == "test").to_numpy()
+    scheme = settings.cv or ("holdout" if is_test.any() and not is_test.all() else "kfold")
+    folds = make_folds(
+        scheme,
+        sites=dataset.people.sites,
+        families=dataset.people.families,
+        labels=labels,
+        is_test=is_test,
+        n_folds=settings.folds,
+        n_repeats=settings.repeats,
+        seed=settings.seed,
+    )
+    if scheme == "holdout" and labels is not None and not np.ptp(labels[is_test]):
         raise InputError(
-            f"{' and '.join(name for name in names if name not in usable)} needs region series, "
-            "but these are of vertices on an unknown mesh. Use --models networks."
+            "Everyone whose split is test is in one group, so no AUC can be measured. Hold out "
+            "cases and controls, or use --cv kfold."
         )
-    return usable
+    return scheme, folds
+
+
+def _usable(
+    names: Sequence[str], dataset: Dataset, folds: Sequence[Fold], *, is_chosen: bool
+) -> tuple[list[str], list[str]]:
+    """The imaging models that can run, and a note for each that cannot."""
+    n_families = min(len(set(dataset.people.families[fold.train])) for fold in folds)
+    obstacles = {}
+    for name in names:
+        if IMAGING_INPUTS[name] not in dataset.inputs:
+            obstacles[name] = f"The model {name} needs regions, which these vertices do not give."
+        elif name in ("networks", "cnn") and n_families < MIN_FAMILIES:
+            obstacles[name] = (
+                f"The model {name} needs {MIN_FAMILIES} unrelated people to train on, and a fold "
+                f"has {n_families}."
+            )
+    if obstacles and is_chosen:
+        raise InputError(f"{' '.join(obstacles.values())} Choose other --models.")
+    return [name for name in names if name not in obstacles], list(obstacles.values())
 
 
 def _default_rank(dataset: Dataset, folds: Sequence[Fold]) -> int:
@@ -175,6 +209,7 @@ def _outcome(
     name: str,
     values: Array,
     is_primary: bool,
+    dataset: Dataset,
     names: Sequence[str],
     custom: CustomModels,
     options: ModelOptions,
@@ -183,6 +218,7 @@ def _outcome(
     models = {
         each: MODELS[each](options, is_binary) for each in names if is_primary or each != "cnn"
     }
+    models = {each: model for each, model in models.items() if model.input in dataset.inputs}
     fused = [each for each, model in models.items() if model.is_imaging]
     for each, (base, estimator) in custom.items():
         from sklearn.base import is_classifier

@@ -1,7 +1,6 @@
 """Score new participants with a saved model and, where they have labels, validate it."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boldfold.cohort import load_cohort
+from boldfold.arrays import Array
 from boldfold.devices import limit_threads
 from boldfold.formats.tables import write_table
 from boldfold.models.catalogue import MODELS
@@ -19,17 +18,17 @@ from boldfold.models.protocol import Fusion
 from boldfold.runtime import output_folder
 from boldfold.runtime.runner import Progress
 from boldfold.study.dataset import Dataset, assemble
+from boldfold.study.newcomers import caveats, find_newcomers, settings_for, shifts
 from boldfold.study.plan import DEFAULT_RANK, model_options, with_baselines
 from boldfold.study.recipe import participant_tasks, scan_digests
 from boldfold.study.result import StudyResult
 from boldfold.study.results.participants import write_participants
 from boldfold.study.results.performance import PREDICTION_FILES, write_performance
 from boldfold.study.results.provenance import write_provenance
-from boldfold.study.saved import SavedModel, profile
-from boldfold.study.settings import MACHINE_SETTINGS, Settings
-from boldfold.study.startup import in_mni_space, open_runner, require_anyone, selection_of
+from boldfold.study.saved import SavedModel
+from boldfold.study.settings import Settings
+from boldfold.study.startup import in_mni_space, open_runner
 
-_OWN_SETTINGS = {"participants", "target", "control", "case", "score", "where", "tr", "data"}
 _TRUTH = {"group": "label", "score": "score"}
 _MIN_VALIDATED = 4
 _log = logging.getLogger("boldfold")
@@ -57,10 +56,10 @@ def predict(
         ``device``, ``cache`` and ``scheduler``.
     """
     saved, folder = SavedModel.load(Path(out).absolute()), Path(new).absolute()
-    own = _settings_for(saved, Settings.load(None if config is None else Path(config), **settings))
-    selection = replace(selection_of(own), require_outcome=False, score_scale=saved.score_scale)
-    cohort = require_anyone(load_cohort(Path(data), selection))
-    facts = {"data": str(Path(data).absolute()), "preprocessed": cohort.is_raw, "simulated": False}
+    own = settings_for(saved, None if config is None else Path(config), settings)
+    cohort = find_newcomers(saved, Path(data), own)
+    facts = {"data": str(Path(data).absolute()), "preprocessed": cohort.is_raw}
+    facts["simulated"] = saved.training["simulated"]
     with (
         output_folder(folder, kind="prediction") as output,
         open_runner(own, folder, progress) as runner,
@@ -69,14 +68,16 @@ def predict(
         tasks = participant_tasks(cohort, saved.recipe, runner.cache)
         entries = dict(zip(tasks, runner.run(tasks.values(), label="Reading scans"), strict=True))
         dataset = assemble(cohort, saved.recipe, entries, saved.ground)
-        dataset = with_baselines(dataset, saved.settings["covariates"])
-        digests = scan_digests(cohort, runner.cache)
         trained_on = set(saved.training["scans"])
-        is_new = np.array([trained_on.isdisjoint(digests[person]) for person in dataset.ids])
-        dataset = replace(dataset, notes=(*dataset.notes, *_notes(saved, dataset, is_new)))
+        is_new = np.array([trained_on.isdisjoint(each) for each in dataset.measurements.values()])
+        notes = caveats(saved, dataset, is_new)
+        for note in notes:
+            _log.info(note)
+        dataset = with_baselines(replace(dataset, notes=(*dataset.notes, *notes)))
+        digests = scan_digests(cohort, runner.cache)
         with output.publish() as staging:
             write_participants(dataset, staging)
-            write_table(pd.DataFrame(_shifts(saved, dataset)), staging / "tables/shift.tsv")
+            write_table(pd.DataFrame(shifts(saved, dataset)), staging / "tables/shift.tsv")
             (staging / "study.toml").write_text(own.as_toml(), encoding="utf-8")
             counts = {"n_trained": saved.training["n"], "n_in_training": int((~is_new).sum())}
             write_provenance(dataset, digests, staging, kind="validation", **counts, **facts)
@@ -84,18 +85,8 @@ def predict(
     return StudyResult(folder)
 
 
-def _settings_for(saved: SavedModel, given: Settings) -> Settings:
-    """The study's settings, but for what describes the new participants and this machine."""
-    study = Settings(**{k: v for k, v in saved.settings.items() if k not in ("tr", "preset")})
-    names = given.model_fields_set & (_OWN_SETTINGS | MACHINE_SETTINGS | {"device"})
-    changes = {"device": "auto"} | {name: getattr(given, name) for name in names}
-    if names & {"target", "control"}:
-        changes.setdefault("case", ())
-    return study.model_copy(update=changes)
-
-
 def _write_predictions(
-    saved: SavedModel, dataset: Dataset, settings: Settings, is_new: Any, folder: Path
+    saved: SavedModel, dataset: Dataset, settings: Settings, is_new: Array, folder: Path
 ) -> None:
     labelled = {}
     for outcome in saved.outcomes:
@@ -109,6 +100,15 @@ def _write_predictions(
         write_table(table, folder / PREDICTION_FILES[outcome])
         if known["truth"].nunique() > 1 and len(known) >= _MIN_VALIDATED * n_models:
             labelled[outcome] = known.assign(repeat=0, fold=0)
+        elif table["truth"].notna().any() or outcome == "group":
+            column = settings.target if outcome == "group" else settings.score
+            _log.info(
+                "No metrics for %s: %d new participants have one of the study's values in that "
+                "column, and at least %d that differ are needed.",
+                column,
+                len(known) // n_models,
+                _MIN_VALIDATED,
+            )
     if labelled:
         from boldfold.report import write_report
 
@@ -138,45 +138,3 @@ def _apply(saved: SavedModel, outcome: str, dataset: Dataset, settings: Settings
         for name in fitted["reported"]
     ]
     return pd.concat(tables, ignore_index=True)
-
-
-def _notes(saved: SavedModel, dataset: Dataset, is_new: Any) -> list[str]:
-    notes = []
-    if not is_new.all():
-        notes.append(
-            f"The scans of {(~is_new).sum()} of {len(is_new)} participants were in the training "
-            "set. They are scored, and left out of every metric."
-        )
-    used = [
-        name
-        for name in [*saved.settings["covariates"], *saved.settings["adjust"]]
-        if name != "site"
-    ]
-    if absent := [name for name, values in dataset.phenotypes(used).items() if values.isna().all()]:
-        notes.append(f"No one has {', '.join(absent)}; the training mean stands in for it.")
-    for note in notes:
-        _log.info(note)
-    return notes
-
-
-def _shifts(saved: SavedModel, dataset: Dataset) -> Iterator[dict[str, Any]]:
-    """How the new participants differ from the training cohort."""
-    old, new = saved.training, profile(dataset)
-    yield {
-        "quantity": "site",
-        "training": ", ".join(old["sites"]),
-        "new": ", ".join(new["sites"]),
-        "differs": not set(new["sites"]) <= set(old["sites"]),
-    }
-    for name, (low, high) in new["ranges"].items():
-        known = old["ranges"].get(name)
-        yield {
-            "quantity": name,
-            "training": _span(*known) if known else "unknown",
-            "new": _span(low, high),
-            "differs": bool(known) and (low < known[0] or high > known[1]),
-        }
-
-
-def _span(low: float, high: float) -> str:
-    return f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}"

@@ -1,11 +1,13 @@
 """The whole study, from a folder of scans to a folder of results."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from boldfold import __version__
+from boldfold.cohort import load_cohort
 from boldfold.devices import limit_threads
 from boldfold.errors import InputError
 from boldfold.runtime import claim_folder, fingerprint, output_folder
@@ -20,7 +22,12 @@ from boldfold.study.recipe import (
 )
 from boldfold.study.result import StudyResult
 from boldfold.study.settings import Settings
-from boldfold.study.startup import find_cohort, in_mni_space, open_runner, require_anyone
+from boldfold.study.startup import (
+    find_cohort,
+    in_mni_space,
+    open_runner,
+    require_anyone,
+)
 
 
 def run_study(
@@ -104,7 +111,9 @@ def prepare_participants(
     """
     cohort = require_anyone(find_cohort(data, settings))
     recipe = make_recipe(cohort, settings, choose_models(cohort, settings))
-    chosen = find_cohort(data, settings, labels)
+    selection = replace(cohort.selection, participant_labels=tuple(labels), require_outcome=False)
+    named = load_cohort(data, selection)
+    chosen = replace(cohort, scans={p: s for p, s in cohort.scans.items() if p in named.scans})
     claim_folder(out)
     with open_runner(settings, out.absolute(), progress) as runner:
         chosen = in_mni_space(chosen, out.absolute(), runner)
@@ -118,7 +127,8 @@ def _split_models(models: Mapping[str, Any]) -> tuple[list[str], dict[str, tuple
     for name, entry in custom.items():
         if name in IMAGING_INPUTS or name in AUTOMATIC_MODELS:
             raise InputError(f"{name} is a built-in model. Give your own another name.")
-        if not (isinstance(entry, Sequence) and len(entry) == 2 and hasattr(entry[1], "fit")):
+        is_pair = isinstance(entry, Sequence) and len(entry) == 2
+        if not is_pair or not hasattr(entry[1], "get_params") or isinstance(entry[1], type):
             raise InputError(
                 f"models[{name!r}] must be a pair such as ('connectivity', LogisticRegression())."
             )

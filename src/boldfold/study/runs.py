@@ -47,6 +47,7 @@ class Run:
 
     tr_seconds: float | None
     mean_fd: float | None
+    is_denoised: bool
     n_frames: int = 0
     sheets: dict[str, Sheet] = field(default_factory=dict)
     maps: dict[str, Array] = field(default_factory=dict)
@@ -61,7 +62,7 @@ class Run:
 
 def read_run(scan: Scan, recipe: Recipe) -> Run:
     """Read the scan's series and BOLD image. A ready series or map wins over the image."""
-    run = Run(scan.tr_seconds, scan.mean_fd)
+    run = Run(scan.tr_seconds, scan.mean_fd, is_denoised="confounds" in scan.files)
     outputs: set[str] = set()
     if recipe.reads_series and "series" in scan.files:
         _read_series(scan, recipe, run)

@@ -1,18 +1,21 @@
 """The saved model: the fits on everyone, and all that new participants must be held to."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import pandas as pd
 
 from boldfold.arrays import Tree
 from boldfold.errors import InputError
 from boldfold.formats.bundle import read_bundle, write_bundle
 from boldfold.runtime.journal import content_digest
 from boldfold.study.atlas import atlas_files
-from boldfold.study.dataset import Dataset, Ground
+from boldfold.study.dataset import Dataset
 from boldfold.study.denoise import Denoise
 from boldfold.study.folds import Evaluation
+from boldfold.study.ground import Ground
 from boldfold.study.plan import Study
 from boldfold.study.recipe import IMAGING_INPUTS, Recipe
 
@@ -25,6 +28,8 @@ class SavedModel:
     ----------
     settings
         The study's resolved settings, without any path.
+    missing, codings
+        The cells that the study declared to mean no value, and the ``coding`` of each phenotype.
     outcomes
         By outcome: the ``members`` of each model, their ``fusion``, and the ``reported`` models.
     training
@@ -33,6 +38,8 @@ class SavedModel:
     """
 
     settings: Tree
+    missing: list[float | str]
+    codings: Tree
     score_scale: str | None
     recipe: Recipe
     ground: Ground
@@ -53,19 +60,13 @@ class SavedModel:
         atlas = next((folder / n for n in tree["atlas_files"] if not n.endswith(".tsv")), None)
         ground = Ground.restore(tree["ground"])
         denoise = Denoise(**tree["settings"]["denoise"])
-        recipe = Recipe(frozenset(tree["inputs"]), ground.map_names, denoise, atlas)
-        return cls(
-            tree["settings"],
-            tree["score_scale"],
-            recipe,
-            ground,
-            tree["outcomes"],
-            tree["training"],
-        )
+        recipe = Recipe(frozenset(tree["inputs"]), tuple(ground.map_names), denoise, atlas)
+        names = ("settings", "missing", "codings", "score_scale", "outcomes", "training")
+        return cls(recipe=recipe, ground=ground, **{name: tree[name] for name in names})
 
 
 def save_model(
-    study: Study, results: Sequence[Evaluation], digests: Mapping[str, list[str]], folder: Path
+    study: Study, results: Sequence[Evaluation], folder: Path, *, is_simulated: bool
 ) -> None:
     """Write the bundle, with a copy of the atlas. It holds no ID and no path."""
     dataset = study.dataset
@@ -87,19 +88,28 @@ def save_model(
         for result in results
     }
     settings = study.settings.portable()
-    scans = {digest for person in dataset.ids for digest in digests[person]}
+    for name in ("participants", "atlas", "data", "where", "tr", "preset"):
+        settings.pop(name, None)
+    scans = {digest for digests in dataset.measurements.values() for digest in digests}
+    used = dataset.phenotypes([*dataset.cohort.covariates, *study.settings.adjust])
     tree = {
-        "settings": {
-            k: v for k, v in settings.items() if k not in ("participants", "atlas", "data", "where")
-        },
+        "settings": settings,
+        "missing": study.settings.data.missing if study.settings.data else (),
+        "codings": {name: coding(values) for name, values in used.items() if name != "site"},
         "score_scale": dataset.cohort.selection.score_scale,
         "inputs": sorted(dataset.recipe.inputs & set(IMAGING_INPUTS.values())),
         "atlas_files": atlas_digests,
         "ground": dataset.ground.export(),
         "outcomes": outcomes,
-        "training": profile(dataset) | {"scans": sorted(scans)},
+        "training": profile(dataset) | {"scans": sorted(scans), "simulated": is_simulated},
     }
     write_bundle(folder, tree)
+
+
+def coding(values: pd.Series) -> Tree:
+    """Whether a column is text, and its values if it is that or has only two."""
+    is_text, seen = not pd.api.types.is_numeric_dtype(values), sorted(set(values.dropna()))
+    return {"is_text": is_text, "values": seen if is_text or len(seen) == 2 else None}
 
 
 def profile(dataset: Dataset) -> Tree:

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -22,13 +23,13 @@ from boldfold.study.denoise import LI2020, ZOU2017, Denoise
 
 
 def _as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float) else value
+    return str(value) if isinstance(value, Real) else value
 
 
 def _as_names(value: Any) -> Any:
     if isinstance(value, str):
         return [name.strip() for name in value.split(",") if name.strip()]
-    return [value] if isinstance(value, int | float) else value
+    return [value] if isinstance(value, Real) else value
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]

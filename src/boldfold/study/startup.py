@@ -32,9 +32,9 @@ def selection_of(settings: Settings, participant_labels: Sequence[str] = ()) -> 
     )
 
 
-def find_cohort(data: Path, settings: Settings, labels: Sequence[str] = ()) -> Cohort:
+def find_cohort(data: Path, settings: Settings) -> Cohort:
     """Load the cohort of a study. Li et al. keep only those whose phenotypes are complete."""
-    cohort = load_cohort(data, selection_of(settings, labels))
+    cohort = load_cohort(data, selection_of(settings))
     if settings.preset != "li2020":
         return cohort
     needed = cohort.phenotypes[[name for name in cohort.covariates if name != "mean_fd"]]
@@ -81,7 +81,7 @@ def in_mni_space(cohort: Cohort, out: Path, runner: Runner) -> Cohort:
     from boldfold.study.raw import derived_cohort, preprocess_cohort
 
     preprocess_cohort(cohort, out / "derivatives", runner)
-    return require_anyone(derived_cohort(cohort, out / "derivatives"))
+    return derived_cohort(cohort, out / "derivatives")
 
 
 def no_one_left(people: pd.DataFrame) -> str:

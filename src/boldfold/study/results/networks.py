@@ -106,7 +106,7 @@ def _write_tests(study: Study, loadings: pd.DataFrame, folder: Path) -> None:
     groups = {"sites": dataset.people.sites, "families": dataset.people.families}
     if study.labels is not None:
         basics = [name for name in (dataset.cohort.age_column, dataset.cohort.sex_column) if name]
-        nuisance = nuisance_table(dataset, [*basics, *settings.adjust])
+        nuisance = nuisance_table(dataset, [*basics, *settings.adjust], is_binary=True)
         comparison = evaluation.group_comparison(loadings, study.labels, nuisance, **groups)
         if len(comparison):
             terms = ", ".join(["site", *nuisance.columns])

@@ -21,7 +21,6 @@ def write_performance(
     people, cohort = dataset.table, dataset.cohort
     basics = [name for name in (cohort.sex_column, cohort.age_column) if name]
     subgroups = dataset.phenotypes([*basics, "mean_fd"]).dropna(axis="columns", how="all")
-    nuisance = nuisance_table(dataset, [*cohort.covariates, *cohort.selection.adjust])
     parts: dict[str, list[pd.DataFrame]] = {}
 
     def add(name: str, frame: pd.DataFrame) -> None:
@@ -37,6 +36,8 @@ def write_performance(
             add(
                 "tables/subgroups", evaluation.subgroup_metrics(leading, people, subgroups, holdout)
             )
+        covariates = cohort.covariates if is_binary else cohort.score_covariates
+        nuisance = nuisance_table(dataset, [*covariates, *cohort.selection.adjust], is_binary)
         imaging = table[table["model"] == "imaging"]
         if len(imaging) and nuisance.shape[1]:
             adjusted = evaluation.adjusted_association(imaging, nuisance, people, holdout=holdout)
@@ -51,9 +52,9 @@ def write_performance(
             write_table(pd.concat(frames, ignore_index=True), folder / f"{name}.tsv")
 
 
-def nuisance_table(dataset: Dataset, names: Sequence[str]) -> pd.DataFrame:
-    """The named phenotypes and motion, as far as they are known, without site or the score."""
-    unwanted = ("site", dataset.cohort.selection.score)
+def nuisance_table(dataset: Dataset, names: Sequence[str], is_binary: bool) -> pd.DataFrame:
+    """The named phenotypes and motion, as far as they are known, without site or the outcome."""
+    unwanted = ("site", None if is_binary else dataset.cohort.selection.score)
     table = dataset.phenotypes([name for name in [*names, "mean_fd"] if name not in unwanted])
     return table.dropna(axis="columns", how="all")
 
