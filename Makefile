@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs bench
+.PHONY: demo test test-slow lint docs bench faults
 
 demo: .venv/installed
 	$(BIN)/boldfold demo demo
@@ -23,6 +23,9 @@ docs: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks $(ONLY)
+
+faults: .venv/installed
+	$(BIN)/python scripts/plant_faults.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

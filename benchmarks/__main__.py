@@ -8,7 +8,6 @@ import argparse
 import importlib
 import inspect
 import json
-import os
 import pkgutil
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -17,7 +16,7 @@ from pathlib import Path
 from benchmarks.harness import Row, Timing
 
 HERE = Path(__file__).parent
-PAGE = HERE.parent / "docs" / "measurements.md"
+PAPERS = ["adhd200.li2020"]  # these stand beside the papers' own figures
 MARKER = "<!-- `make bench` writes everything below this line. -->"
 Benchmark = Callable[[], Iterator[Row]]
 
@@ -40,34 +39,43 @@ def measure(name: str, benchmark: Benchmark) -> None:
     for row in benchmark():
         print(name, row, flush=True)
         result["timings" if isinstance(row, Timing) else "figures"].append(asdict(row))
-    result["cores"] = os.cpu_count()
     (HERE / "results").mkdir(exist_ok=True)
     (HERE / "results" / f"{name}.json").write_text(json.dumps(result, indent=1) + "\n")
 
 
-def timing_line(row: dict) -> str:
-    """One row of the speed table."""
+def timing_line(name: str, row: dict) -> str:
+    """One row of the speed table, linked to its method."""
+    task = f"[{row['task']}](#{name.replace('.', '')})"
     ours, other = row["seconds"], row["other_seconds"]
     ratio = f"{ours / other:.2f}x its floor" if row["is_floor"] else f"{other / ours:.1f}x as fast"
     times = [f"{value:,.0f}" if value >= 1000 else f"{value:.3g}" for value in (ours, other)]
-    return (
-        f"| {row['task']} | {row['input']} | {times[0]} | {row['other']} | {times[1]} | {ratio} |"
-    )
+    return f"| {task} | {row['input']} | {times[0]} | {row['other']} | {times[1]} | {ratio} |"
 
 
-def write_page() -> None:
-    """Rewrite the generated part of the docs page from the stored rows."""
+def section(name: str, result: dict) -> list[str]:
+    """A benchmark's method and figures."""
+    lines = ["", f"### {name}", "", result["method"]]
+    if result["figures"]:
+        lines += ["", "| Measure | Input | Value |", "|---|---|---|"]
+        lines += ["| {measure} | {input} | {value} |".format(**row) for row in result["figures"]]
+    return lines
+
+
+def write_pages() -> None:
+    """Rewrite the generated end of each docs page from the stored rows."""
     results = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("results/*"))}
-    lines = [PAGE.read_text().split(MARKER)[0] + MARKER, "", "## Speed", ""]
-    lines += ["| Task | Input | boldfold (s) | Beside | Its time (s) | Ratio |", "|---" * 6 + "|"]
-    lines += [timing_line(row) for result in results.values() for row in result["timings"]]
+    papers = [
+        line for name in PAPERS if name in results for line in section(name, results.pop(name))
+    ]
+    lines = ["", "## Speed", "", "| Task | Input | boldfold (s) | Beside | Its time (s) | Ratio |"]
+    lines += ["|---" * 6 + "|"]
+    lines += [timing_line(n, row) for n, result in results.items() for row in result["timings"]]
     lines += ["", "## Methods and other figures"]
-    for name, result in results.items():
-        lines += ["", f"### {name}", "", result["method"]]
-        if result["figures"]:
-            lines += ["", "| Measure | Input | Value |", "|---|---|---|"]
-            lines += ["| {measure} | {input} | {value} |".format(**f) for f in result["figures"]]
-    PAGE.write_text("\n".join(lines) + "\n")
+    lines += [line for name, result in results.items() for line in section(name, result)]
+    for name, generated in {"measurements.md": lines, "papers.md": papers}.items():
+        page = HERE.parent / "docs" / name
+        written = page.read_text(encoding="utf-8").split(MARKER)[0]
+        page.write_text("\n".join([written + MARKER, *generated, ""]), encoding="utf-8")
 
 
 def main() -> None:
@@ -81,7 +89,7 @@ def main() -> None:
             print(name)
         else:
             measure(name, benchmark)
-    write_page()
+    write_pages()
 
 
 if __name__ == "__main__":
