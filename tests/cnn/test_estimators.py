@@ -145,7 +145,7 @@ def test_attribution_matches_a_finite_difference():
 def test_a_prediction_does_not_depend_on_the_rest_of_the_batch(planted):
     network, maps, _ = planted
     alone = network.raw_scores(take(maps, [77]))
-    np.testing.assert_allclose(alone, network.raw_scores(maps)[77], atol=1e-5)
+    assert alone[0] == network.raw_scores(maps)[77]
 
 
 def test_the_seed_alone_decides_the_result_and_the_global_generator_is_untouched():

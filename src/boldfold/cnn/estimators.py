@@ -52,7 +52,7 @@ class _Ensemble(BaseEstimator):
     def raw_scores(self, X: Any) -> Array:
         """Return the mean score of the networks, ``(n,)``, before calibration."""
         scores = [
-            [trainer.score(weights, rows) for weights in self.weights_]
+            [trainer.score(weights, rows, singly=True) for weights in self.weights_]
             for trainer, rows in self._portions(X)
         ]
         return np.hstack(scores).mean(axis=0, dtype=np.float64)

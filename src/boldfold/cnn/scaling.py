@@ -84,5 +84,8 @@ def _dominant_patterns(rows: Array) -> Array:
 
 
 def _damp(maps: Array, patterns: Array) -> Array:
-    rows = maps.reshape(len(maps), -1)
-    return (rows - rows @ patterns.T @ patterns).reshape(maps.shape)
+    """Row by row, so that not even the rounding depends on who else is there."""
+    damped = maps.reshape(len(maps), -1).copy()
+    for row in damped:
+        row -= patterns @ row @ patterns
+    return damped.reshape(maps.shape)

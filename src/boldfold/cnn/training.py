@@ -95,10 +95,14 @@ class Trainer:
                 fits.update(zip(stack, trained, strict=True))
         return [fits[index] for index in range(len(members))]
 
-    def score(self, weights: dict[str, Array], rows: Array) -> Array:
-        """The scores ``(len(rows),)`` of one trained network, computed in float32."""
+    def score(self, weights: dict[str, Array], rows: Array, *, singly: bool = False) -> Array:
+        """The scores ``(len(rows),)`` of one trained network, computed in float32.
+
+        ``singly`` is slower, but not even the rounding then depends on the other rows.
+        """
         network = restore_network(self.recipe, self.shapes, weights, self.device)
-        return self._scores(network, self._on_device([rows]))[:, 0].cpu().numpy()
+        batch_size = 1 if singly else self.recipe.batch_size
+        return self._scores(network, self._on_device([rows]), batch_size)[:, 0].cpu().numpy()
 
     def gradients(self, ensemble: Sequence[dict[str, Array]], rows: Array) -> list[Array]:
         """For each branch, the gradient of the networks' mean score, shaped as its maps."""
@@ -163,17 +167,15 @@ class Trainer:
         rows = self._on_device([member.held_out for member in members])
         counts = torch.tensor([len(member.held_out) for member in members], device=self.device)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            scores = self._scores(network, rows)
+            scores = self._scores(network, rows, self.recipe.batch_size)
         is_first_pass = torch.arange(len(rows), device=self.device)[:, None] < counts
         losses = loss(scores.float(), targets[rows])
         return (losses * is_first_pass).sum(dim=0) / counts
 
     @torch.no_grad()
-    def _scores(self, network: nn.Module, rows: Tensor) -> Tensor:
+    def _scores(self, network: nn.Module, rows: Tensor, batch_size: int) -> Tensor:
         network.eval()
-        return torch.cat(
-            [network(self._batch(part)) for part in rows.split(self.recipe.batch_size)]
-        )
+        return torch.cat([network(self._batch(part)) for part in rows.split(batch_size)])
 
     def _on_device(self, rows: Sequence[Array], multiple: int = 1) -> Tensor:
         """A column for each member, repeated from its start to a common length."""
