@@ -36,7 +36,7 @@ FAULTS = {
         "signal/spectra.py",
         "first = math.ceil(",
         "first = math.floor(",
-        "signal",
+        "maps",
     ),
     "NASCAR lets loadings go negative": (
         "networks/recursive.py",

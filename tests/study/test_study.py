@@ -188,3 +188,13 @@ def test_a_score_beside_the_groups_stays_in_their_baseline_but_not_in_its_own(
     alone, both = study(manifest, "alone"), study(manifest, score="age")
     pd.testing.assert_frame_equal(both.predictions, alone.predictions)
     assert metric(both, "covariates", "r")["value"] < 0.4
+
+
+@pytest.mark.slow
+def test_zou2017_draws_a_hold_out_where_none_is_marked_and_reports_it(tmp_path):
+    manifest = write_map_cohort(tmp_path / "data", n_participants=16, n_sites=1, maps=["falff"])
+    settings = {"target": "group", "control": "control", "models": "voxels", "repeats": 1}
+    result = boldfold.run_study(manifest, tmp_path / "out", preset="zou2017", **settings)
+    assert result.predictions["participant_id"].nunique() == 4
+    assert set(result.table("paper/zou_summary")["n"]) == {4}
+    assert "Zou" in result.report.read_text(encoding="utf-8")

@@ -119,6 +119,6 @@ def test_tasks_of_several_networks_as_on_a_gpu_give_the_same_tables(runs, tables
     assert len(runs.fits) == n_before + 9  # each fourth network is alone, so it is cached
 
 
-def test_a_study_without_a_hold_out_is_refused(runs):
-    with pytest.raises(InputError, match="split column"):
+def test_cross_validation_is_refused(runs):
+    with pytest.raises(InputError, match="leave out --cv"):
         runs.run(repeats=1, cv="kfold")

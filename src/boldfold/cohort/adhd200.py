@@ -33,13 +33,16 @@ _DIAGNOSES = {
 }
 _SEXES = {"0": "female", "1": "male"}
 _SCALES = {"1": "ADHD-RS", "2": "CPRS-LV", "3": "Conners-3"}
+_SCALES_IN_WORDS = {"ADHD-RS": "1", "CPRS-LV": "2", "3rd Edition": "3"}
 
 
 def has_its_columns(names: Iterable[str]) -> bool:
     """Whether a header is that of an ADHD-200 table."""
     keys = {name_key(name) for name in names}
-    telltale = {"scandir_id", "scandirid", "adhd_measure", "qc_rest_1", "qc_s1_rest_1"}
-    return not keys.isdisjoint(telltale) and "gender" in keys
+    telltale = {"scandir_id", "scandirid", "qc_rest_1", "qc_s1_rest_1"}
+    # Any study of ADHD may have a column for its ADHD measure.
+    has_measures = {"adhd_measure", "iq_measure", "med_status"} <= keys
+    return "gender" in keys and (has_measures or not keys.isdisjoint(telltale))
 
 
 def site_name(text: str) -> str:
@@ -82,7 +85,9 @@ def standardise(table: Table) -> Table:
         "" if site == "Brown" else _DIAGNOSES.get(key, key)
         for key, site in zip(keys("DX"), columns.get("site", blank), strict=True)
     ]
-    if "Disclaimer" in columns or "testset" in Path(table.source).name.lower():
+    # A table that merges the hold-out with the others has the disclaimer too, and its own split.
+    is_holdout = "Disclaimer" in columns or "testset" in Path(table.source).name.lower()
+    if is_holdout and "split" not in columns:
         # The hold-out labels complete the folder's own tables; they do not replace them.
         columns["split"] = ["test"] * len(table.ids)
         return replace(table, columns=columns, is_chosen=False)
@@ -146,5 +151,5 @@ def on_one_scale(roster: Roster, selection: Selection, scores: Array) -> tuple[A
 
 
 def _scale(measure: str) -> str:
-    spelt_out = next((name for name in _SCALES.values() if name in measure), measure)
-    return _SCALES.get(value_key(measure), spelt_out)
+    codes = (code for words, code in _SCALES_IN_WORDS.items() if words in measure)
+    return _SCALES.get(next(codes, value_key(measure)), measure)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from boldfold.arrays import Array
 from boldfold.formats.atomic import atomic_path
-from boldfold.formats.tables import _escape
+from boldfold.formats.tables import escape_cell
 
 
 def write_matrix(
@@ -19,8 +19,8 @@ def write_matrix(
     numbers = "\t%.6g" * (len(header) - 1) + "\n"
     with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         text = csv.writer(file, dialect="excel-tab", lineterminator="")
-        text.writerow(map(_escape, header))
+        text.writerow(map(escape_cell, header))
         file.write("\n")
         for label, row in zip(labels, rows, strict=True):
-            text.writerow([_escape(label)])
+            text.writerow([escape_cell(label)])
             file.write((numbers % tuple(row.tolist())).replace("nan", "NA"))

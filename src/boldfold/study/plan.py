@@ -89,6 +89,8 @@ def plan_study(
     """Resolve the settings that depend on the data, and lay out the folds and models."""
     selection, table = dataset.cohort.selection, dataset.table
     labels = table["label"].to_numpy(dtype=float) if selection.target else None
+    if settings.preset == "zou2017" and not (table["split"] == "test").any():
+        dataset = _with_drawn_holdout(dataset, labels, settings.seed)
     scheme, folds = _folds(settings, dataset, labels)
     dataset = with_baselines(dataset)
     names, notes = _usable(names, dataset, folds, is_chosen=settings.models is not None)
@@ -153,6 +155,17 @@ def _baselines(dataset: Dataset) -> list[str]:
             "column to the participants table, or give each run's confounds."
         )
     return [*(["covariates"] * ("covariates" in dataset.inputs)), *(["motion"] * bool(has_motion))]
+
+
+def _with_drawn_holdout(dataset: Dataset, labels: Array | None, seed: int) -> Dataset:
+    """Hold out a quarter, about the share that Zou et al. do, of a cohort that marks none."""
+    people = dataset.people
+    fold = make_folds(
+        "kfold", sites=people.sites, families=people.families, labels=labels, n_folds=4, seed=seed
+    )[0]
+    split = np.where(dataset.found.index.isin(dataset.ids[fold.test]), "test", "train")
+    note = "No hold-out is marked, so a quarter was drawn at random, stratified by site and group."
+    return replace(dataset, found=dataset.found.assign(split=split), notes=(*dataset.notes, note))
 
 
 def _folds(settings: Settings, dataset: Dataset, labels: Array | None) -> tuple[str, list[Fold]]:

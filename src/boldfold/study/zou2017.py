@@ -107,8 +107,8 @@ def _plan(study: Study) -> dict[str, list[_Stack]]:
     """The stacks of each input that the maps allow. All inputs share their folds and seeds."""
     if study.labels is None or study.settings.cv != "holdout":
         raise InputError(
-            "--preset zou2017 tells cases from controls on a fixed hold-out. Give --target and a "
-            "split column of train and test, without --cv; or use --models cnn without the preset."
+            "--preset zou2017 tells cases from controls on a fixed hold-out. Give --target, and "
+            "leave out --cv; or use --models cnn without the preset."
         )
     (fold,) = study.folds
     maps, labels = study.dataset.inputs["paper_maps"], study.labels[fold.train]

@@ -15,7 +15,7 @@ _RUN = re.compile(
     r"(?P<kind>sfnwmrda|snwmrda|falff_|reho_)\d+_session_(?P<ses>\d+)_rest_(?P<run>\d+)"
     r"(_(?P<atlas>\w+)_TCs\.1D|\.nii(\.gz)?)"
 )
-_GREY_MATTER = re.compile(r"s?wssd\d+_session_\d+_anat_gm\.nii(\.gz)?")
+_GREY_MATTER = re.compile(r"(?P<prefix>s?wssd)\d+_session_\d+_anat_gm\.nii(\.gz)?")
 _COLUMNS = {
     "sfnwmrda": "series",
     "snwmrda": "series_unfiltered",
@@ -36,16 +36,15 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
     atlases = Counter(match["atlas"] for match in matches if match["atlas"])
     atlas = max(sorted(atlases), key=atlases.__getitem__, default=None)
     is_filtered = any(match["kind"] == "sfnwmrda" and match["atlas"] for match in matches)
+    # Smoothed and unsmoothed grey matter differ far more than people do, so they are never mixed.
+    greys = Counter(match["prefix"] for match in map(_GREY_MATTER.fullmatch, names) if match)
+    grey_prefix = max(("wssd", "swssd"), key=greys.__getitem__)
     scans, left_out = [], []
     for person, listing in listings.items():
-        found = _scans(person, listing, atlas, is_filtered=is_filtered)
+        found = _scans(person, listing, atlas, grey_prefix, is_filtered=is_filtered)
         scans += found
         if not found:
-            # The release holds such files for people whose runs the pipeline did not find.
-            stub = next((name for name in listing if "*" in name), None)
-            left_out.append(
-                (person.name, f"{stub} holds only a header" if stub else "no scan found")
-            )
+            left_out.append((person.name, _reason_for_no_scan(listing)))
     tables = [table for site in sites for table in _tables(site, own_names)]
     by_folder = [(person.name, person.parent.name) for person in listings]
     notes = [f"Of the atlases {', '.join(sorted(atlases))}, the study uses {atlas}."]
@@ -63,7 +62,20 @@ def _people(site: Path) -> list[Path]:
     return [each for each in folders_in(site) if re.fullmatch(r"\d{7}", each.name)]
 
 
-def _scans(person: Path, names: list[str], atlas: str | None, *, is_filtered: bool) -> list[Scan]:
+def _reason_for_no_scan(names: list[str]) -> str:
+    for name in names:
+        if "*" in name:  # The release holds such files where the pipeline found no run.
+            return f"{name} holds only a header"
+        if _RUN.fullmatch(name) and not name.endswith(".1D"):
+            return f"{name} is a 4D image; use Athena's series or maps, or a manifest's `bold`"
+        if _RUN.fullmatch(name) or _GREY_MATTER.fullmatch(name):
+            return f"{name} is not of the atlas or the smoothing that the others have"
+    return "no scan found"
+
+
+def _scans(
+    person: Path, names: list[str], atlas: str | None, grey_prefix: str, *, is_filtered: bool
+) -> list[Scan]:
     runs: dict[tuple[str, str], dict[str, Path]] = defaultdict(dict)
     for match in filter(None, map(_RUN.fullmatch, names)):
         column = _COLUMNS[match["kind"]]
@@ -71,7 +83,7 @@ def _scans(person: Path, names: list[str], atlas: str | None, *, is_filtered: bo
             runs[match["ses"], match["run"]][column] = person / match[0]
             if column == "series_unfiltered" and not is_filtered:
                 runs[match["ses"], match["run"]]["series"] = person / match[0]
-    grey = sorted(filter(_GREY_MATTER.fullmatch, names), key=lambda name: name.startswith("s"))
+    grey = [name for name in filter(_GREY_MATTER.fullmatch, names) if name.startswith(grey_prefix)]
     anatomy = {"gm": person / grey[0]} if grey else {}
     scans = []
     for (session, run), files in runs.items():

@@ -13,7 +13,8 @@ from boldfold.cohort.records import Manifest, Scan
 
 _RESULTS = re.compile(r"(S(?P<ses>\d+)_)?Results(?P<smoothed>S?)")
 _MAP = re.compile(r"(?P<prefix>s?[mz]?)(?P<kind>fALFF|ReHo|VMHC)Map_(?P<id>.+?)\.nii(\.gz)?")
-_SIGNALS = re.compile(r"(?P<prefix>)(?P<kind>ROISignals)_(?P<id>.+)\.txt")
+# DPARSF saves the signals in both formats, and its export keeps the MAT file alone.
+_SIGNALS = re.compile(r"(?P<prefix>)(?P<kind>ROISignals)_(?P<id>.+)\.(mat|txt)")
 _SEGMENT = re.compile(r"((?P<id>.+)_)??(?P<prefix>m?)wc(?P<tissue>[123]).*\.nii(\.gz)?")
 _COLUMNS = {"fALFF": "falff", "ReHo": "reho", "VMHC": "vmhc", "ROISignals": "series"}
 _TISSUES = {"1": "gm", "2": "wm", "3": "csf"}

@@ -56,7 +56,8 @@ def from_table(table: Table, folder: Path, *, layout: str) -> Manifest:
         files = {
             n: folder / cells[row].replace("\\", "/") for n, cells in paths.items() if cells[row]
         }
-        named = parse(folder, files["bold"].name).run if "bold" in files else {}
+        run_file = files.get("bold") or files.get("series")
+        named = parse(folder, run_file.name).run if run_file else {}
         entities = named | {
             key: cells[row].removeprefix(f"{key}-")
             for key, cells in entity_cells.items()
