@@ -136,3 +136,15 @@ def test_any_text_gives_a_series_or_a_refusal(tmp_path_factory, text, frames):
     except InputError:
         return
     assert series.names is None or len(series.names) == series.values.shape[1]
+
+
+@pytest.mark.parametrize("diagonal", [1, np.nan, np.inf])
+def test_a_correlation_matrix_is_not_taken_for_a_series(tmp_path, diagonal):
+    series = np.random.default_rng(0).standard_normal((12, 12))
+    np.savetxt(tmp_path / "series.txt", series)
+    np.testing.assert_allclose(read_series(tmp_path / "series.txt").values, series)
+    correlations = np.corrcoef(series)
+    np.fill_diagonal(correlations, diagonal)
+    np.savetxt(tmp_path / "matrix.txt", correlations)
+    with pytest.raises(InputError, match=r"matrix\.txt is a symmetric matrix"):
+        read_series(tmp_path / "matrix.txt")

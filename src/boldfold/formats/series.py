@@ -43,7 +43,7 @@ class Series:
 def read_series(path: Path, *, frames: str = "rows") -> Series:
     """Read a TSV, CSV, ``.1D``, ``.txt`` or ``.npy`` file, with or without a header.
 
-    Leading columns of text or of frame numbers are dropped, and so are frames without any value.
+    Leading columns of text, a header's column of frame numbers and empty frames are dropped.
     A location that is constant, or lacks some of its values, becomes NaN throughout.
 
     Parameters
@@ -58,6 +58,11 @@ def read_series(path: Path, *, frames: str = "rows") -> Series:
     else:
         values, names = _read_delimited(path, frames)
     values = np.ascontiguousarray(values if frames == "rows" else values.T)
+    if len(values) == values.shape[1] > 4 and np.allclose(values, values.T, equal_nan=True):
+        raise InputError(
+            f"{path} is a symmetric matrix, such as one of correlations. Give the time series "
+            "that it was computed from."
+        )
     is_finite = np.isfinite(values)
     if not is_finite.all():
         values = np.where(is_finite, values, np.nan)[is_finite.any(axis=1)]

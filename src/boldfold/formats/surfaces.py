@@ -1,4 +1,4 @@
-"""Series on the cortical surface: GIFTI, MGZ, CIFTI and the MAT files of BFP."""
+"""Series on the cortical surface: GIFTI, MGZ, CIFTI and the MAT files of BFP and DPARSF."""
 
 import re
 import zlib
@@ -171,23 +171,33 @@ def _vertex_parcels(parcels: ParcelsAxis, sizes: dict[str, int]) -> Array | None
     return numbers
 
 
-def _read_mat(path: Path) -> SurfaceSeries:
+def _mat_matrix(path: Path, name: str) -> Array | None:
+    """Return a MAT file's real matrix of that name, with the axes that it has in MATLAB."""
     import h5py
     from scipy.io.matlab import MatReadError, loadmat
 
     if h5py.is_hdf5(path):  # version 7.3, in which axes appear reversed
         with h5py.File(path) as file:
-            frames = np.asarray(file.get("dtseries"))
+            matrix = np.asarray(file.get(name)).T
     else:
         try:
-            frames = np.asarray(loadmat(path, variable_names=["dtseries"]).get("dtseries")).T
+            matrix = np.asarray(loadmat(path, variable_names=[name]).get(name))
         except MatReadError as error:
             raise OSError(error) from error
-    if frames.ndim != 2 or frames.dtype.kind not in "iuf":
-        raise InputError(
-            f"{path} has no real matrix named dtseries, with a row for each vertex, as BFP writes. "
-            "Save the series under that name, or as a table."
-        )
+    return matrix if matrix.ndim == 2 and matrix.dtype.kind in "iuf" else None
+
+
+def _read_mat(path: Path) -> SurfaceSeries | ParcelSeries:
+    if (vertices := _mat_matrix(path, "dtseries")) is None:
+        if (signals := _mat_matrix(path, "ROISignals")) is None:
+            raise InputError(
+                f"{path} has no real matrix named dtseries, with a row for each vertex as BFP "
+                "writes, or ROISignals, with a row for each frame as DPARSF writes. Save the "
+                "series under one of these names, or as a table."
+            )
+        names = tuple(str(number) for number in range(1, signals.shape[1] + 1))
+        return ParcelSeries(signals.astype(np.float32, order="C"), names, None, None)
+    frames = vertices.T
     if frames.shape[1] != _BFP_ROWS:
         return _one_file(path, frames, set(), None)
     left, right, _ = np.split(frames, [_BFP_HEMISPHERE, 2 * _BFP_HEMISPHERE], axis=1)

@@ -181,10 +181,10 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     Text that a spreadsheet would run as a formula gets a leading apostrophe, in the header too.
     :func:`read_result` takes it off again.
     """
-    safe = frame.rename(columns=_escape)
+    safe = frame.rename(columns=escape_cell)
     for position, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(position, frame.iloc[:, position].map(_escape))
+            safe.isetitem(position, frame.iloc[:, position].map(escape_cell))
     # The csv module quotes only the line breaks of its own terminator.
     has_return = any("\r" in str(name) for name in frame.columns) or any(
         "\r" in str(cell) for cell in safe.select_dtypes(exclude="number").to_numpy().ravel()
@@ -223,7 +223,8 @@ def read_result(path: Path) -> pd.DataFrame:
     return frame.rename(columns=_unescape)
 
 
-def _escape(cell: Any) -> Any:
+def escape_cell(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run, or a reader would misread."""
     return f"'{cell}" if isinstance(cell, str) and _NEEDS_ESCAPE.match(cell) else cell
 
 
