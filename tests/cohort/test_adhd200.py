@@ -156,3 +156,43 @@ def test_the_raw_release_needs_no_options(put, tmp_path):
         "sub-1038415": ["Peking", "test", 1],
         "sub-1056121": ["Peking", "train", 0],
     }
+
+
+def test_copied_phenotypes_keep_the_holdout_apart(put, tmp_path):
+    put("NYU/NYU_phenotypic.csv", HEADER + "10001,5,0,11,0,,99\n10002,5,1,12,3,,95\n")
+    put("allSubs_testSet_phenotypic_dx.csv", "Disclaimer,ID,Gender,DX,QC_Rest_1\nx,21002,1,3,1\n")
+    for person in ["0010001", "0010002", "0021002"]:
+        put(f"NYU/{person}/wssd{person}_session_1_anat_gm.nii.gz")
+        put(f"derived/sub-{person}/anat/sub-{person}_space-MNI152NLin6Asym_label-GM_probseg.nii")
+    write_table(phenotype_table(tmp_path, Selection()), tmp_path / "derived/participants.tsv")
+    splits = load_cohort(tmp_path / "derived", Selection()).people["split"]
+    assert splits.tolist() == ["train", "train", "test"]
+
+
+def test_another_study_of_adhd_keeps_its_own_sites_and_labels(rows, load):
+    rows = rows.assign(gender=rows["sex"], adhd_measure="SWAN", site=["1", "1", "2"] * 4)
+    cohort = load(rows.rename(columns={"group": "dx"}), target="dx")
+    assert set(cohort.people["site"]) == {"1", "2"}
+    assert cohort.people["label"].tolist() == [0, 1] * 6
+    assert cohort.scans["01"][0].tr_seconds is None
+
+
+def test_a_scale_in_words_is_the_scale_of_its_code(rows, load):
+    measures = ["3", "Connors' Rating Scale-3rd Edition"] * 6
+    rows = rows.assign(gender="1", qc_rest_1="1", adhd_measure=measures, adhd_index=rows["iq"])
+    cohort = load(rows, score="adhd_index")
+    assert cohort.people["score"].notna().all()
+
+
+def test_smoothed_grey_matter_never_stands_in_for_unsmoothed(put, tmp_path):
+    for person, prefix in [("0010001", "wssd"), ("0010002", "wssd"), ("0010003", "swssd")]:
+        put(f"NYU/{person}/{prefix}{person}_session_1_anat_gm.nii.gz")
+    cohort = load_cohort(tmp_path, Selection(require_outcome=False))
+    assert list(cohort.scans) == ["0010001", "0010002"]
+    assert "smoothing that the others have" in cohort.people.loc["0010003", "reason"]
+
+
+def test_athena_4d_images_are_named_as_unused(put, tmp_path):
+    put("NYU/0010001/sfnwmrda0010001_session_1_rest_1.nii.gz")
+    people = load_cohort(tmp_path, Selection(require_outcome=False)).people
+    assert "rest_1.nii.gz is a 4D image" in people.loc["0010001", "reason"]

@@ -49,3 +49,7 @@ def test_motion_comes_from_the_confounds_when_it_is_named(rows, load, put):
 def test_a_wrong_condition_is_refused(rows, load, where, message):
     with pytest.raises(InputError, match=message):
         load(rows, where=where)
+
+
+def test_pasted_no_break_spaces_are_spaces(rows, load):
+    assert list(load(rows, where="age\u00a0<\u202f10").scans) == ["01", "02"]

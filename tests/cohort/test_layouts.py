@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -223,3 +224,22 @@ def test_a_manifest_knows_the_task_from_bids_names(run, put, tmp_path):
     cohort = find(tmp_path)
     assert labels(cohort) == {"1": ["task-rest"]}
     assert cohort.people.loc["2", "reason"] == "no T1"
+
+
+def test_series_of_other_tasks_are_not_pooled_with_rest(put, tmp_path):
+    paths = [put(f"sub-1_task-{task}_timeseries.tsv") for task in ("rest", "nback")]
+    put("manifest.tsv", "participant_id\tseries\n" + "".join(f"1\t{path}\n" for path in paths))
+    assert [scan.files["series"] for scan in find(tmp_path).scans["1"]] == paths[:1]
+
+
+def test_a_folder_without_permission_costs_one_participant(run, tmp_path, monkeypatch):
+    run("sub-1"), (tmp_path / "sub-2").mkdir()
+    stat = os.stat
+
+    def guarded(path, **options):  # chmod would not stop the root user
+        if f"sub-2{os.sep}" in str(path):
+            raise PermissionError(13, "Permission denied", str(path))
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", guarded)
+    assert find(tmp_path).people["status"].tolist() == ["included", "excluded"]

@@ -35,6 +35,7 @@ def apply_condition(roster: Roster, condition: str, mean_fd: Array) -> None:
     mean_fd
         Shape (n_rows,), NaN where the confounds table has to be asked.
     """
+    condition = re.sub(r"[^\S\n]", " ", condition)  # pasted text has spaces that SQL does not know
     columns = {}
     for name in _identifiers(condition):
         if (cells := _column(roster, name, mean_fd)) is not None:

@@ -1,6 +1,7 @@
 """What raw BIDS and its derivatives share: file names, inherited sidecars and tables."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -138,6 +139,6 @@ def session_tables(subjects: list[Path], own_names: Mapping[str, str]) -> list[T
     tables = [
         read_participants(path, own_names, participant_id=person)
         for person, path in paths.items()
-        if path.is_file()
+        if os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises in a folder closed to us
     ]
     return stack(tables, "the sessions.tsv files")
