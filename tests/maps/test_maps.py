@@ -216,3 +216,32 @@ def test_the_computed_mask_leaves_out_a_noisy_background():
     volume = np.where(brain, 1000 + 100 * noise(20, 20, 20), 30 + 20 * noise(20, 20, 20))
     np.testing.assert_array_equal(head_mask(volume), brain)
     np.testing.assert_array_equal(head_mask(brain * noise(20, 20, 20)), brain)
+
+
+def test_scalings_leave_out_the_zeros_around_a_map():
+    values = np.array([0.0, 1.0, 2.0, 3.0, 0.0])
+    assert_matches(maps.m_scale(values), np.array([0, 0.5, 1, 1.5, 0]))
+    assert_matches(maps.z_scale(values), np.array([0, -1, 0, 1, 0]))
+
+
+def test_vmhc_refuses_a_run_that_lies_on_one_side_of_the_midline():
+    with pytest.raises(InputError, match="mirror image"):
+        compute(maps.vmhc, np.random.default_rng(0).normal(size=(4, 4, 4, 20)), affine=np.eye(4))
+
+
+RUN = nib.Nifti1Image(np.random.default_rng(0).normal(size=(4, 4, 4, 20)), np.eye(4))
+
+
+@pytest.mark.parametrize(
+    ("bold", "mask", "cause"),
+    [
+        ("bold.nii", RUN.slicer[..., 0], "The run, of type str"),
+        (RUN, np.ones((4, 4, 4)), "The mask, of type ndarray"),
+        (nib.Nifti1Image(RUN.dataobj, None), RUN.slicer[..., 0], "with an affine"),
+        (nib.Nifti1Image(RUN.dataobj * 1j, np.eye(4)), RUN.slicer[..., 0], "real numbers"),
+        (RUN, RUN, "a 3D mask"),
+    ],
+)
+def test_arguments_that_are_no_run_and_mask_are_refused(bold, mask, cause):
+    with pytest.raises(InputError, match=cause):
+        maps.reho(bold, mask)

@@ -186,3 +186,50 @@ def test_athenas_filtered_series_are_told_from_its_unfiltered(unpack, prefix, ex
     paths = sorted(unpack("adhd200-peking").glob(f"adhd200/Peking_1/*/{prefix}*.1D"))[:10]
     runs = [np.loadtxt(path, skiprows=1, usecols=range(2, 118)) for path in paths]
     assert [is_band_passed(run, **TIMING) for run in runs] == [expected] * 10
+
+
+@pytest.mark.parametrize("dtype", ["u1", ">i2", "f2"])
+def test_narrow_types_are_cleaned_at_full_precision(dtype):
+    series = np.random.default_rng(0).integers(0, 200, (60, 5))
+    assert_matches(regress(series.astype(dtype)), regress(1.0 * series))
+    assert_matches(band_pass(series.astype(dtype), **TIMING), band_pass(1.0 * series, **TIMING))
+
+
+def test_a_confound_with_a_gap_is_refused_rather_than_skipped():
+    confounds = noise(60, 3)
+    confounds[0, 2] = np.nan
+    with pytest.raises(InputError, match="Confound 2 has no finite value at frame 0"):
+        regress(noise(60, 4), confounds)
+
+
+def test_transposed_confounds_are_refused():
+    with pytest.raises(InputError, match="each of the 60 frames"):
+        regress(noise(60, 4), noise(3, 60))
+
+
+def test_a_4d_array_is_not_filtered_along_its_first_axis():
+    with pytest.raises(InputError, match="n_frames, n_locations"):
+        band_pass(noise(40, 4, 4, 60), **TIMING)
+
+
+@pytest.mark.parametrize("band_hz", [0.1, (None, 0.1), (0.01, np.nan), (-0.001, 0.1)])
+def test_a_malformed_band_is_refused(band_hz):
+    with pytest.raises(InputError, match="The band is"):
+        band_pass(SINE, tr_seconds=2, band_hz=band_hz)
+
+
+def test_a_missing_repetition_time_is_refused():
+    with pytest.raises(InputError, match="The repetition time is None"):
+        band_pass(SINE, tr_seconds=None, band_hz=(0.01, 0.1))
+
+
+@pytest.mark.parametrize("function", [fd_power, fd_jenkinson, friston24])
+def test_transposed_motion_is_refused(function):
+    with pytest.raises(InputError, match="n_frames, 6"):
+        function(noise(6, 50))
+
+
+@pytest.mark.parametrize(("voxel_mm", "fwhm_mm"), [((-3, 3, 3), 4), (3, 4), ((3, 3, 3), -1)])
+def test_smoothing_refuses_impossible_sizes(voxel_mm, fwhm_mm):
+    with pytest.raises(InputError, match="Cannot smooth"):
+        smooth(noise(4, 4, 4), voxel_mm=voxel_mm, fwhm_mm=fwhm_mm)

@@ -9,6 +9,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.spatialimages import SpatialImage
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
@@ -71,10 +72,26 @@ def vmhc(bold: Any, mask: Any) -> nib.Nifti1Image:
         len(rows),
         voxels_per_block(len(series)),
     )
-    return masked_image(mirror_correlation(rows, inside, grid), inside, bold)
+    correlations = mirror_correlation(rows, inside, grid)
+    if np.isnan(correlations).all():
+        raise InputError(
+            f"No voxel of the run ({grid}) has a mirror image about x = 0. Give a run whose "
+            "affine puts the midline there, as that of MNI space does."
+        )
+    return masked_image(correlations, inside, bold)
 
 
 def _mask(bold: Any, mask: Any) -> Array:
+    for name, image in [("run", bold), ("mask", mask)]:
+        if not isinstance(image, SpatialImage) or image.affine is None:
+            raise InputError(
+                f"The {name}, of type {type(image).__name__}, is not an image with an affine. "
+                "Give nibabel.load(path) or nibabel.Nifti1Image(array, affine)."
+            )
+    if bold.dataobj.dtype.kind not in "biuf":
+        raise InputError(f"The run holds {bold.dataobj.dtype} values. Give real numbers.")
+    if len(mask.shape) < 3 or max(mask.shape[3:], default=1) > 1:
+        raise InputError(f"The mask has shape {mask.shape}. Give the 4D run, then a 3D mask.")
     if len(bold.shape) != 4 or bold.shape[3] < 3:
         raise InputError(f"The run has shape {bold.shape}. Give a 4D image of 3 frames or more.")
     return mask_on(mask, Grid.of(bold), name=mask.get_filename() or "The mask")

@@ -1,4 +1,8 @@
-"""Scalings of one participant's map. NaN marks voxels outside the mask, and stays."""
+"""Scalings of one participant's map.
+
+NaN marks the voxels outside the mask; in a map without NaN, such as `alff` returns, 0 does. Those
+voxels keep their value.
+"""
 
 import numpy as np
 
@@ -13,14 +17,20 @@ def m_scale(values: Array) -> Array:
     >>> m_scale(np.array([1.0, 3.0, np.nan]))
     array([0.5, 1.5, nan])
     """
-    return values / np.nanmean(values)
+    return values / values[_is_inside(values)].mean()
 
 
 def z_scale(values: Array) -> Array:
     """Subtract the mean over the mask and divide by the standard deviation: DPARSF's z maps."""
-    return (values - np.nanmean(values)) / np.nanstd(values, ddof=1)
+    inside = _is_inside(values)
+    return np.where(inside, (values - values[inside].mean()) / values[inside].std(ddof=1), values)
 
 
 def fisher_z(correlations: Array) -> Array:
     """Fisher's transform, finite even at r = ±1: DPARSF's zVMHC."""
     return np.arctanh(np.clip(correlations, -_LARGEST_R, _LARGEST_R))
+
+
+def _is_inside(values: Array) -> Array:
+    is_missing = np.isnan(values)
+    return ~is_missing if is_missing.any() else values != 0

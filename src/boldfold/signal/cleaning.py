@@ -10,6 +10,7 @@ import numpy as np
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
+from boldfold.signal.series import as_series
 from boldfold.signal.spectra import band_bins, padded_length, sample_locations
 
 MIN_FREEDOM = 10
@@ -66,10 +67,11 @@ def regress(series: Array, confounds: Array | None = None, *, detrend_order: int
 
     Dependent or constant confounds are harmless. The mean is not restored.
     """
+    series = as_series(series, allow_vector=True)
     centred = series - series.mean(axis=0)
     basis = _trends(np.arange(len(series)), detrend_order)
     if confounds is not None:
-        basis = np.hstack([basis, _span(_detrended(confounds, basis))])
+        basis = np.hstack([basis, _span(_detrended(_as_confounds(confounds, len(series)), basis))])
     return _without(centred, basis.astype(centred.dtype))
 
 
@@ -125,6 +127,22 @@ def plan_cleaning(
         waves=waves,
         n_unprojected=leaks.shape[1] - n_projected,
     )
+
+
+def _as_confounds(confounds: Array, n_frames: int) -> Array:
+    confounds = np.asarray(confounds, np.float64)
+    if confounds.ndim not in (1, 2) or len(confounds) != n_frames:
+        raise InputError(
+            f"The confounds have shape {confounds.shape}. Give one row for each of the {n_frames} "
+            "frames and one column for each confound."
+        )
+    columns = confounds[:, None] if confounds.ndim == 1 else confounds
+    if len(gaps := np.argwhere(~np.isfinite(columns))):
+        raise InputError(
+            f"Confound {gaps[0, 1]} has no finite value at frame {gaps[0, 0]}, counting from 0. "
+            "Fill it in: the first frame of a derivative is usually set to 0."
+        )
+    return columns
 
 
 def _bridges(residuals: Array, kept: Array) -> tuple[Array, Array]:

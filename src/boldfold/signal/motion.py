@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boldfold.arrays import Array
+from boldfold.errors import InputError
 
 POWER_RADIUS_MM = 50.0
 JENKINSON_RADIUS_MM = 80.0
@@ -19,6 +20,7 @@ def fd_power(motion: Array) -> Array:
     >>> fd_power(np.array([[0, 0, 0, 0, 0, 0], [0.1, 0, -0.2, 0.01, 0, 0]])).round(3)
     array([0. , 0.8])
     """
+    motion = _as_motion(motion)
     steps = np.abs(np.diff(motion, axis=0, prepend=motion[:1]))
     return steps[:, :3].sum(axis=1) + POWER_RADIUS_MM * steps[:, 3:].sum(axis=1)
 
@@ -28,7 +30,7 @@ def fd_jenkinson(motion: Array, *, centre_mm: ArrayLike = (0.0, 0.0, 0.0)) -> Ar
 
     It is the root mean square displacement within a ball of 80 mm about `centre_mm`.
     """
-    poses = _poses(motion)
+    poses = _poses(_as_motion(motion))
     steps = poses[:-1] @ np.linalg.inv(poses[1:]) - np.eye(4)
     turns, shifts = steps[:, :3, :3], steps[:, :3, 3]
     squares = JENKINSON_RADIUS_MM**2 / 5 * (turns**2).sum(axis=(1, 2))
@@ -38,8 +40,19 @@ def fd_jenkinson(motion: Array, *, centre_mm: ArrayLike = (0.0, 0.0, 0.0)) -> Ar
 
 def friston24(motion: Array) -> Array:
     """The parameters, their values one frame earlier, and the squares of both: (n_frames, 24)."""
+    motion = _as_motion(motion)
     previous = np.vstack([np.zeros((1, 6)), motion[:-1]])
     return np.hstack([motion, previous, motion**2, previous**2])
+
+
+def _as_motion(motion: Array) -> Array:
+    motion = np.asarray(motion, np.float64)
+    if motion.shape[1:] != (6,):
+        raise InputError(
+            f"The motion has shape {motion.shape}. Give (n_frames, 6): three translations in mm, "
+            "then three rotations in radians."
+        )
+    return motion
 
 
 def _poses(motion: Array) -> Array:

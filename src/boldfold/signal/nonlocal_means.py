@@ -16,6 +16,7 @@ from boldfold.arrays import Array
 from boldfold.devices import resolve_device
 from boldfold.errors import InputError
 from boldfold.signal.cleaning import is_varying
+from boldfold.signal.series import as_series
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -52,10 +53,10 @@ def gpdf(series: Array, *, alpha: float = 1e-3, device: str = "auto") -> Array:
     """
     import torch
 
-    series = np.asarray(series)
     if not 0 < alpha < 1:
         raise InputError(f"GPDF's alpha is {alpha}. Give a weight between 0 and 1, such as 0.001.")
-    if series.ndim != 2 or len(series) < MIN_FRAMES:
+    series = as_series(series)
+    if len(series) < MIN_FRAMES:
         raise InputError(
             f"GPDF got an array of shape {series.shape}. Give (n_frames, n_locations), with at "
             f"least {MIN_FRAMES} frames."

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from boldfold.arrays import Array
+from boldfold.errors import InputError
 
 
 def smooth(volumes: Array, *, voxel_mm: Sequence[float] | Array, fwhm_mm: float) -> Array:
@@ -14,6 +15,16 @@ def smooth(volumes: Array, *, voxel_mm: Sequence[float] | Array, fwhm_mm: float)
     As in SPM, values that are not finite count as 0, and so does all that lies beyond the first
     two axes; along the third, the weights that stay inside are rescaled to sum to 1.
     """
+    if (
+        volumes.ndim not in (3, 4)
+        or np.shape(voxel_mm) != (3,)
+        or min(voxel_mm) <= 0
+        or fwhm_mm < 0
+    ):
+        raise InputError(
+            f"Cannot smooth shape {volumes.shape} with voxels of {voxel_mm} mm by {fwhm_mm} mm. "
+            "Give a 3D or 4D array, three positive voxel sizes and a width of 0 or more."
+        )
     kernels = _kernels(volumes.shape[:3], voxel_mm=voxel_mm, fwhm_mm=fwhm_mm)
     kernels[2] /= kernels[2].sum(axis=1, keepdims=True)
     smoothed = np.array(volumes, np.result_type(volumes, np.float32), order="F")

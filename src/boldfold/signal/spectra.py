@@ -6,6 +6,7 @@ import numpy as np
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
+from boldfold.signal.series import as_series
 
 # Above 0.1 Hz real runs keep a tenth or more of the power density that they have below, and an
 # ideal or Butterworth filter leaves under a thousandth.
@@ -27,12 +28,14 @@ def band_bins(n_frames: int, *, tr_seconds: float, band_hz: tuple[float, float])
     >>> band_bins(230, tr_seconds=2.0, band_hz=(0.01, 0.1))
     slice(6, 52, None)
     """
-    if not 0 < tr_seconds < math.inf:
-        raise InputError(f"The repetition time is {tr_seconds}. Give it in seconds, above 0.")
+    if not (_has_numbers(tr_seconds, ()) and 0 < tr_seconds < math.inf):
+        raise InputError(f"The repetition time is {tr_seconds!r}. Give it in seconds, above 0.")
+    if not (_has_numbers(band_hz, (2,)) and 0 <= band_hz[0] < math.inf and band_hz[1] >= 0):
+        raise InputError(f"The band is {band_hz!r}. Give (low, high) in Hz, such as (0.01, 0.1).")
     length, (low, high) = padded_length(n_frames), band_hz
     first = math.ceil(low * length * tr_seconds)
     last = math.floor(min((high or math.inf) * length * tr_seconds, length // 2))
-    if not 0 <= first <= last or last == 0:
+    if first > last or last == 0:
         raise InputError(
             f"{n_frames} frames at a repetition time of {tr_seconds:g} s resolve no frequency "
             f"from {low:g} to {high:g} Hz. Check the repetition time and the band."
@@ -66,10 +69,10 @@ def band_pass(series: Array, *, tr_seconds: float, band_hz: tuple[float, float])
     """
     from scipy import fft  # twice as fast as NumPy's in float32, but slow to import
 
-    series = np.asarray(series)
+    series = as_series(series, allow_vector=True)
     bins = band_bins(len(series), tr_seconds=tr_seconds, band_hz=band_hz)
     columns, length = series.reshape(len(series), -1), padded_length(len(series))
-    filtered = np.empty(columns.shape, np.result_type(series, np.float32))
+    filtered = np.empty(columns.shape, series.dtype)
     step = max(_BLOCK_VALUES // length, 16)
     for start in range(0, columns.shape[1], step):
         block = columns[:, start : start + step]
@@ -95,3 +98,8 @@ def is_band_passed(series: Array, *, tr_seconds: float, band_hz: tuple[float, fl
     inside, above = np.median(power[bins], axis=0), np.median(power[bins.stop :], axis=0)
     is_broad = inside > 0.01 * power[bins].mean(axis=0)  # a pure tone is narrow, not filtered
     return bool(np.mean(is_broad & (above < _STOP_BAND_POWER * inside)) > 0.5)
+
+
+def _has_numbers(value: object, shape: tuple[int, ...]) -> bool:
+    array = np.asarray(value)
+    return array.shape == shape and array.dtype.kind in "fiu"
