@@ -177,7 +177,7 @@ def test_jenkinsons_fd_measures_a_diagonal_shift_shorter(tmp_path):
     step = 0.2 * (np.arange(N_FRAMES) >= 40)
     path = save_confounds(tmp_path / "c.tsv", trans_x=step, trans_y=step, trans_z=step)
     assert clean(path)["n_censored"] == 1
-    assert clean(path, denoise=Denoise(fd_kind="jenkinson"))["n_censored"] == 0
+    assert clean(path, denoise=Denoise(fd_kind="jenkinson", fd_limit_mm=0.5))["n_censored"] == 0
 
 
 def test_the_global_signal_goes_only_when_asked(tmp_path):
@@ -337,3 +337,8 @@ def test_tissue_comes_back_from_0_to_1(tmp_path):
 def test_real_grey_matter_in_native_space_is_refused(shared):
     with pytest.raises(InputError, match="native space"):
         read_map(next((shared / "data" / "t1-fast").glob("*pve_1*")), "gm")
+
+
+def test_jenkinsons_smaller_displacement_gets_smaller_default_limits():
+    denoise = Denoise(fd_kind="jenkinson", max_mean_fd_mm=0.4)
+    assert (denoise.fd_limit_mm, denoise.max_mean_fd_mm) == (0.25, 0.4)

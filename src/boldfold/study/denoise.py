@@ -1,8 +1,8 @@
 """The ``[denoise]`` settings, and the papers' versions of them."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from boldfold.errors import InputError
 
@@ -24,7 +24,8 @@ class Denoise(BaseModel):
         Whether the band-passed series is kept orthogonal to the confounds. If not, the series
         is regressed and then filtered, as in DPARSF.
     fd_kind
-        The framewise displacement (FD) to which the limits apply.
+        The framewise displacement (FD) to which the limits apply. Jenkinson's is about half of
+        Power's, so with it both default to 0.25 mm.
     fd_limit_mm
         Frames with a larger FD are censored; ``inf`` keeps them all.
     max_mean_fd_mm
@@ -57,6 +58,13 @@ class Denoise(BaseModel):
     fwhm_mm: float = Field(default=4.0, ge=0, le=30)
     gpdf: bool = False
     reho_neighbours: Literal[7, 19, 27] = 27
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_limits(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("fd_kind") == "jenkinson":
+            return {"fd_limit_mm": 0.25, "max_mean_fd_mm": 0.25, **values}
+        return values
 
     @field_validator("band_hz")
     @classmethod
