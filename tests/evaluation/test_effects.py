@@ -4,6 +4,7 @@ import pytest
 from scipy import linalg, stats
 from scipy.special import expit
 
+from boldfold.errors import InputError
 from boldfold.evaluation import adjusted_association, group_comparison, radar_values
 from boldfold.evaluation.linear import adjusted_effect
 
@@ -129,3 +130,9 @@ def test_a_constant_score_has_no_effect():
     motion, labels, _ = confounded()
     row = associate(labels, pd.DataFrame({"fd": motion}), probability=0.3)
     assert (row.effect, row.p) == (0, 1)
+
+
+def test_groups_coded_one_and_two_are_refused_rather_than_reversed():
+    table = pd.DataFrame({"N01": np.arange(20.0)})
+    with pytest.raises(InputError, match="1 for a case"):
+        group_comparison(table, [1, 2] * 10, table[[]], [0] * 20, range(20))

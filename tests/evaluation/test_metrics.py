@@ -234,3 +234,10 @@ def test_the_package_loads_no_heavy_statistics_library():
     code = "import sys; from boldfold.evaluation import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy.stats", "sklearn", "statsmodels"} & set(loaded)
+
+
+def test_a_truth_of_one_and_two_is_refused_rather_than_reversed():
+    people = pd.DataFrame({"site": "all", "family": range(4)})
+    table = pd.DataFrame({"participant_id": range(4), "model": "mine", "truth": [1, 1, 2, 2]})
+    with pytest.raises(InputError, match="1 for a case"):
+        evaluation.classification_metrics(table.assign(probability=0.5), people, holdout=True)

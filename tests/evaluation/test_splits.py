@@ -88,3 +88,9 @@ def test_inner_folds_shrink_to_the_rarer_class():
     labels = np.array([1] * 3 + [0] * 9)
     folds = inner_folds(sites=np.zeros(12), families=range(12), labels=labels)
     assert [labels[fold.test].sum() for fold in folds] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("odd", [2, np.nan])
+def test_labels_other_than_zero_and_one_are_refused(odd):
+    with pytest.raises(InputError, match="1 for a case"):
+        make_folds("kfold", sites=[0] * 30, families=range(30), labels=[0, 1, odd] * 10)

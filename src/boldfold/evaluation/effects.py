@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 
 from boldfold.arrays import Array
-from boldfold.evaluation.groups import group_codes
+from boldfold.evaluation.groups import class_codes, group_codes
 from boldfold.evaluation.linear import Effect, adjusted_effect, indicators, nuisance_terms
 from boldfold.evaluation.scopes import Scored, is_classification, read_models
 
@@ -39,7 +39,7 @@ def group_comparison(
         ``median_case``, ``median_control`` (unadjusted), ``n_cases``, ``n_controls``. It is empty
         where sites and nuisance leave no difference between the groups to test.
     """
-    loadings, is_case = pd.DataFrame(loadings), np.asarray(labels) == 1
+    loadings, is_case = pd.DataFrame(loadings), class_codes(labels) == 1
     values = loadings.to_numpy(float)
     design = np.hstack([indicators(group_codes(sites)), nuisance_terms(nuisance)])
     effect = adjusted_effect(values, 1.0 * is_case, design, np.asarray(families), standardise=False)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boldfold.arrays import Array
+from boldfold.errors import InputError
 
 
 def group_codes(*keys: ArrayLike) -> Array:
@@ -12,6 +13,18 @@ def group_codes(*keys: ArrayLike) -> Array:
     for key in keys[1:]:
         codes = group_codes(codes * len(codes) + group_codes(key))
     return codes
+
+
+def class_codes(labels: ArrayLike) -> Array:
+    """Return labels as 1 for a case and 0 for a control; any other coding is refused."""
+    values = np.asarray(labels)
+    is_known = (values == 0) | (values == 1)
+    if not is_known.all():
+        raise InputError(
+            f"A label is {values[~is_known].tolist()[0]!r}. Give 1 for a case and 0 for a control, "
+            "and leave out those without a label."
+        )
+    return values.astype(int)
 
 
 def group_sums(values: Array, groups: Array) -> Array:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
-from boldfold.evaluation.groups import centre, group_codes
+from boldfold.evaluation.groups import centre, class_codes, group_codes
 from boldfold.evaluation.intervals import Sample
 
 POOLED_SCOPES = ("overall", "within_site")
@@ -105,8 +105,9 @@ def read_models(table: pd.DataFrame, people: pd.DataFrame, *, holdout: bool) -> 
         raise InputError(f"Model {model!r} gave a missing or infinite prediction; check its input.")
     repeat, fold = (np.asarray(table.get(name, 0 * person)) for name in ("repeat", "fold"))
     family = group_codes(people["family"])
+    truth = class_codes(table["truth"]) if is_classification(table) else table["truth"]
     everything = Scored(
-        table["truth"].to_numpy(float),
+        np.asarray(truth, float),
         predicted,
         repeat,
         group_codes(repeat, fold),

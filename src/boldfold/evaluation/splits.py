@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
-from boldfold.evaluation.groups import families_by_kind, group_codes
+from boldfold.evaluation.groups import class_codes, families_by_kind, group_codes
 
 _CLASSES = {1: "cases", 0: "controls"}
 
@@ -50,7 +50,7 @@ def make_folds(
         For ``kfold``.
     """
     sites, families = np.asarray(sites), np.asarray(families)
-    classes = None if labels is None else np.asarray(labels).astype(int)
+    classes = None if labels is None else class_codes(labels)
     if scheme == "kfold":
         _check_counts(families, classes, n_folds, n_repeats)
         folds = _kfold(sites, families, classes, n_folds, n_repeats, seed)
