@@ -102,3 +102,13 @@ def test_a_real_run_shows_visual_sensorimotor_and_default_mode_networks(n_segmen
     model = TensorNetworks(10).fit(np.array_split(run["values"], n_segments))
     found = name_networks(model.decomposition_.spatial, Locations.restore(run["locations"]))
     assert {"visual", "sensorimotor", "default mode"} <= {each.name for each in found}
+
+
+def test_a_gradient_is_not_named_after_the_network_at_its_end():
+    locations = SPACES["spheres"]
+    downwards = -locations.coordinates_mm[:, 2:] / locations.coordinates_mm[:, 2].std()
+    is_reward = (np.array(locations.networks) == "reward")[:, None]
+    (found,) = name_networks(downwards + 1.5 * is_reward, locations)
+    assert found.match > 0.35
+    assert found.name == UNNAMED
+    assert name_networks(downwards + 6 * is_reward, locations)[0].name == "reward"

@@ -18,6 +18,7 @@ _N_RANDOM_MAPS = 400
 _N_WAVES = 256
 _RANDOM_SD_MM = 10.0  # of the Gaussian that smooths them: a FWHM of 24 mm
 _CHANCE = 0.05
+_MAX_GRADIENT = 2.0  # the variance that a plain gradient explains, over that which the network does
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,12 @@ def name_networks(spatial: Array, locations: Locations) -> list[NetworkName]:
     """Name each map after the published network with which it correlates most, in either sign.
 
     The correlation must reach 0.35, and beat the best correlation of 95% of smooth random maps
-    on the same locations, so that a coarse atlas needs a closer match than a fine one. A map on
-    vertices is first averaged within 8 mm of each published region: between these, the borders
-    of the networks are not known.
+    on the same locations, so that a coarse atlas needs a closer match than a fine one. A map
+    that mostly rises from one side of the brain to the other correlates with whichever network
+    lies at its end, so it stays unnamed if a straight gradient explains over twice as much of it.
+
+    A map on vertices is first averaged within 8 mm of each published region: between these, the
+    borders of the networks are not known.
 
     Parameters
     ----------
@@ -65,19 +69,23 @@ def name_networks(spatial: Array, locations: Locations) -> list[NetworkName]:
         return unnamed
     known = np.isfinite(np.hstack([spatial, coordinates_mm])).all(axis=1) & spatial.any(axis=1)
     coordinates_mm, shares = coordinates_mm[known], locations.network_shares[known]
-    maps = np.hstack([spatial[known], _random_maps(coordinates_mm)])
+    maps = np.hstack([coordinates_mm, spatial[known], _random_maps(coordinates_mm)])
     if isinstance(locations, Vertices):
         maps, shares = _at_published_regions(maps, coordinates_mm)
     if not len(maps):
         return unnamed
-    given, random = np.split(_standardised(maps).T @ _standardised(shares[:, :-1]), [len(unnamed)])
+    axes, maps = np.split(_standardised(maps), [3], axis=1)
+    gradients = np.square(axes @ np.linalg.lstsq(axes, maps[:, : len(unnamed)])[0]).sum(axis=0)
+    given, random = np.split(maps.T @ _standardised(shares[:, :-1]), [len(unnamed)])
     by_chance = np.abs(random).max(axis=1)
     needed = max(_MIN_MATCH, np.quantile(by_chance, 1 - _CHANCE) + 1e-6)  # a tie does not beat it
     names = []
-    for correlations in given:
+    for correlations, gradient in zip(given, gradients, strict=True):
         best = np.abs(correlations).argmax()
         match = min(abs(float(correlations[best])), 1.0)
-        name = NETWORKS[best] if match >= needed else UNNAMED
+        name = (
+            NETWORKS[best] if match >= needed and gradient <= _MAX_GRADIENT * match**2 else UNNAMED
+        )
         names.append(NetworkName(name, match, -1 if correlations[best] < 0 else 1))
     return names
 
