@@ -140,6 +140,32 @@ def test_methods_cite_what_was_used_and_list_what_they_cite(folder):
     assert {"Avants et al., 2008", "Power et al., 2012", "Zang et al., 2004"} <= cited
 
 
+def methods_text(folder, **denoise):
+    results = Results(folder)
+    results.settings["denoise"] |= denoise
+    results.settings["models"].append("networks")
+    return " ".join(getattr(block, "text", "") for block in methods(results))
+
+
+def test_methods_claim_no_global_signal_without_a_confounds_table(folder):
+    set_facts(folder, file_kinds=["bold"])
+    assert "global signal" not in methods_text(folder, global_signal=True)
+
+
+def test_methods_admit_that_confounds_were_lacking(folder):
+    set_facts(folder, file_kinds=["bold", "confounds"])
+    assert "lacking" not in methods_text(folder)
+    (folder / "tables/notes.tsv").write_text("note\nThe confounds table lacks csf.\n")
+    assert "lacking" in methods_text(folder)
+
+
+def test_methods_name_gpdf_and_smoothing_for_cortex_series_only(folder):
+    set_facts(folder, file_kinds=["series", "confounds"], n_locations={"series": 20, "regions": 20})
+    assert not re.search("GPDF|smoothed", methods_text(folder, gpdf=True))
+    set_facts(folder, file_kinds=["bold"], n_locations={"series": 20484, "regions": 300})
+    assert re.search("smoothed by 4 mm.*GPDF", methods_text(folder, gpdf=True))
+
+
 @pytest.mark.slow
 def test_the_li2020_preset_has_the_leak_free_figure_beside_the_papers(tmp_path):
     data = write_series_cohort(tmp_path / "data", n_participants=40, n_regions=30, n_frames=40)

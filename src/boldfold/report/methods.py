@@ -55,6 +55,7 @@ _CONFOUNDS = {
     "motion6": "6 motion parameters",
     "white_matter": "the white matter signal",
     "csf": "the CSF signal",
+    "global_signal": "the global signal",
 }
 _MODELS = {
     "connectivity": "The connectivity model was ridge regression on shrunk covariance matrices "
@@ -96,7 +97,8 @@ def _data(results: Results) -> Iterator[str]:
     if has_images or {"series", "confounds"} <= set(facts["file_kinds"]):
         yield from _denoising(results, "confounds" in facts["file_kinds"])
     elif facts["n_locations"]:
-        yield "Time series were used as supplied, without further denoising."
+        yield "Time series were used as supplied, without regression or a band-pass filter."
+    yield from _spatial_filters(results, has_images)
     if n_regions := facts["n_locations"].get("regions"):
         default = "Seitzman et al., 2020" if has_images else ""
         atlas = facts["atlas"] or default
@@ -111,8 +113,11 @@ def _denoising(results: Results, has_confounds: bool) -> Iterator[str]:
     if denoise["drop_frames"]:
         yield f"The first {count(denoise['drop_frames'], 'frame')} of each run were dropped."
     removed = [f"a polynomial trend of order {denoise['detrend_order']}"]
-    removed += [_CONFOUNDS.get(name, name) for name in denoise["confounds"] if has_confounds]
-    removed += ["the global signal"] * denoise["global_signal"]
+    if has_confounds:
+        names = dict.fromkeys(
+            [*denoise["confounds"], *["global_signal"] * denoise["global_signal"]]
+        )
+        removed += [_CONFOUNDS.get(name, name) for name in names]
     low, high = denoise["band_hz"]
     band = f"to {low:g}–{high:g} Hz" if high else f"above {low:g} Hz"
     yield f"Denoising removed {listing(removed)}, and filtered {band}."
@@ -127,7 +132,23 @@ def _denoising(results: Results, has_confounds: bool) -> Iterator[str]:
     if limits and has_confounds:
         kind = "Power et al., 2012" if denoise["fd_kind"] == "power" else "Jenkinson's"
         yield f"By framewise displacement ({kind}), {listing(limits)}."
-    if denoise["gpdf"] and "networks" in results.settings["models"]:
+        if math.isfinite(denoise["fd_limit_mm"]) and (least := denoise["min_kept_fraction"]):
+            yield f"Runs with under {least:.0%} of their frames left were excluded."
+    notes = results.table("tables/notes").get("note", ())
+    if has_confounds and any("confounds table" in note for note in notes):
+        yield (
+            "These steps were limited to what each run's confounds table held; the notes under "
+            "Participants say what was lacking."
+        )
+
+
+def _spatial_filters(results: Results, has_images: bool) -> Iterator[str]:
+    denoise, sizes = results.settings["denoise"], results.provenance["n_locations"]
+    has_cortex = sizes.get("series") not in (None, sizes.get("regions"))
+    smoothed = ["the cortex"] * has_cortex + ["VMHC"] * ("vmhc" in results.provenance["maps"])
+    if has_images and smoothed and denoise["fwhm_mm"]:
+        yield f"For {listing(smoothed)}, images were smoothed by {denoise['fwhm_mm']:g} mm FWHM."
+    if denoise["gpdf"] and has_cortex:
         yield "Cortex series passed through the GPDF non-local means filter."
 
 
