@@ -18,7 +18,7 @@ from boldfold.formats.confounds import MOTION_COLUMNS
 from boldfold.formats.images import read_image, write_image
 from boldfold.maps.amplitude import amplitude_spectrum, band_amplitudes
 from boldfold.signal.cleaning import plan_cleaning
-from boldfold.signal.spectra import band_bins
+from boldfold.signal.spectra import band_bins, padded_length
 from boldfold.spaces import MNI_3MM, MNI_6MM, Grid, brain_mask, template_on
 from boldfold.study.bold import derive_bold
 from boldfold.study.denoise import Denoise
@@ -88,7 +88,11 @@ def bench_study_stage() -> Iterator[Row]:
 
 
 def bench_functions() -> Iterator[Row]:
-    """Each public function on a simulated float32 run, beside the plain way to the same result."""
+    """Each public function on a simulated float32 run, beside the plain way to the same result.
+
+    The floor of `band_pass` is its two Fourier transforms on one thread, as it runs; that of
+    `smooth` is its three matrix products for each frame.
+    """
     from nilearn import signal as nilearn_signal
 
     for grid, n_frames in (MNI_6MM, 120), (MNI_3MM, 230):
@@ -126,8 +130,16 @@ def bench_functions() -> Iterator[Row]:
                 ours = partial(function, bold, mask, **options)
                 cases[function.__name__] = ours, "SciPy", partial(_on_volume, peer, values, inside)
             size = "x".join(map(str, values.shape))
+            floors = {
+                "band_pass": ("two transforms", partial(_bare_transforms, series)),
+                "smooth": ("three products", partial(_bare_products, values)),
+            }
             for name, (ours, other, theirs) in cases.items():
-                yield Timing(name, size, timed(ours, n_runs=2)[0], other, timed(theirs)[0])
+                seconds = timed(ours, n_runs=2)[0]
+                yield Timing(name, size, seconds, other, timed(theirs)[0])
+                if name in floors:
+                    floor, bare = floors[name]
+                    yield Timing(name, size, seconds, floor, timed(bare)[0], is_floor=True)
 
 
 def bench_censoring() -> Iterator[Row]:
@@ -243,6 +255,17 @@ def _peer_maps(folder: Path, *, by_fft: bool) -> None:
 
 def _on_volume(peer: Callable[[Array, Array], Array], values: Array, mask: Array) -> Array:
     return peer(values[mask].T, mask)
+
+
+def _bare_transforms(series: Array) -> None:
+    for block in np.array_split(series, series.shape[1] // 256, axis=1):
+        fft.irfft(fft.rfft(block, padded_length(len(series)), axis=0), axis=0)
+
+
+def _bare_products(volumes: Array) -> None:
+    x, y, z = (np.ones((size, size), volumes.dtype) for size in volumes.shape[:3])
+    for frame in volumes.T:
+        (y @ (z @ frame.reshape(len(z), -1)).reshape(frame.shape)).reshape(-1, len(x)) @ x
 
 
 def _peer_band_pass(series: Array) -> Array:

@@ -104,6 +104,12 @@ def plain_normalise(run: Array) -> Array:
     return centred / np.linalg.norm(centred, axis=0)
 
 
+def bare_normalise(run: Array) -> Array:
+    centred = run - np.ones(len(run), run.dtype) @ run
+    centred *= np.einsum("tv,tv->v", centred, centred)
+    return centred
+
+
 def plain_brainsync(reference: Array, run: Array) -> Array:
     reference, run = plain_normalise(reference), plain_normalise(run)
     return orthogonal_procrustes(run.T, reference.T, check_finite=False)[0].T @ run
@@ -129,8 +135,9 @@ def best(function: Callable, *arguments: object) -> float:
 
 def bench_brainsync() -> Iterator[Row]:
     """Simulated float32 runs on one thread, beside NumPy with SciPy's `orthogonal_procrustes`,
-    which handles neither empty nor constant locations. The floor of `brainsync` is two matrix
-    products and one SVD; that of `prepare` is normalising, and one QR where it shortens the run.
+    which handles neither empty nor constant locations. The floor of `normalise` is a sum, a
+    subtraction, a sum of squares and a product; that of `brainsync` is two matrix products and one
+    SVD; that of `prepare` is normalising, and one QR where it shortens the run.
     """
     with threadpool_limits(1):
         for n_frames, n_locations in ((232, 116), (235, 22_000)):
@@ -138,7 +145,9 @@ def bench_brainsync() -> Iterator[Row]:
             name = f"simulated, {n_locations:,} x {n_frames}"
 
             plain = best(plain_normalise, pair[0])
-            yield Timing("normalise", name, best(normalise, pair[0]), "NumPy", plain)
+            ours, floor = best(normalise, pair[0]), best(bare_normalise, pair[0])
+            yield Timing("normalise", name, ours, "NumPy", plain)
+            yield Timing("normalise", name, ours, "four bare passes", floor, is_floor=True)
             ours = best(brainsync, *pair)
             yield Timing("brainsync", name, ours, "NumPy and SciPy", best(plain_brainsync, *pair))
             floor = best(bare_brainsync, *pair)

@@ -1,6 +1,7 @@
 """Folds, intervals and tests timed beside scikit-learn and statsmodels, on simulated cohorts."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import expit
 from benchmarks.harness import Row, Timing, timed
 from benchmarks.statistics import Cohort, Population, draw, permute, tabulate
 from boldfold import evaluation
+from boldfold.evaluation.linear import indicators, nuisance_terms
 
 SIZES = (200, 10_000)
 MODELS = ("covariates", "combined")
@@ -159,8 +161,6 @@ def statsmodels_effects(
     """One regression for each column of outcomes, with errors clustered by family."""
     from statsmodels.regression.linear_model import OLS
 
-    from boldfold.evaluation.linear import nuisance_terms
-
     design = np.c_[cohort.outcome, pd.get_dummies(groups, dtype=float), nuisance_terms(nuisance)]
     design = design[:, design.any(axis=0)]
     for outcome in outcomes.T:
@@ -172,7 +172,8 @@ def bench_regressions() -> Iterator[Row]:
 
     The score regression has 999 permutations, of which statsmodels runs 10 and is scaled. Its
     clustered errors lack our correction for small samples. The adjusted association is one
-    model's over 5 x 3 folds: a regression for each repeat, with the confounds and without.
+    model's over 5 x 3 folds: a regression for each repeat, with the confounds and without. Its
+    floor is the SVD of each of those six designs.
     """
     for n_people in SIZES:
         cohort = simulate(n_people, False)
@@ -210,3 +211,8 @@ def bench_regressions() -> Iterator[Row]:
         ]
         theirs = lambda both=both: [each() for each in 3 * both]  # noqa: E731
         yield race("Adjusted association", n_people, ours, "statsmodels", theirs)
+        designs = [
+            np.c_[indicators(blocks), nuisance_terms(each)] for each in (nuisance, nuisance[[]])
+        ]
+        bare = lambda designs=designs: [np.linalg.svd(x, False) for x in 3 * designs]  # noqa: E731
+        yield replace(race("Adjusted association", n_people, ours, "six SVDs", bare), is_floor=True)

@@ -10,9 +10,12 @@ import numpy as np
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
+from boldfold.signal.series import as_series
 
 _DAMPING = 3e-6
 """Singular values of a cross-product below this share of the largest fade out of a rotation."""
+
+_MOMENTUM = 0.8
 
 
 def normalise(series: Array) -> Array:
@@ -33,7 +36,7 @@ def normalise(series: Array) -> Array:
     >>> normalise(np.array([[1.0, 7.0], [3.0, 7.0]])).round(3).tolist()
     [[-0.707, 0.0], [0.707, 0.0]]
     """
-    series = _as_series(series)
+    series = as_series(series)
     with np.errstate(invalid="ignore", over="ignore"):
         # Taking off the first frame makes a constant location exactly 0 and spares the precision.
         centred = series - series[0]
@@ -48,7 +51,7 @@ def normalise(series: Array) -> Array:
 
 def as_normalised(series: Array) -> Array:
     """Return normalised float32 series, without a copy where they already are so."""
-    series = _as_series(series)
+    series = as_series(series)
     if series.dtype == np.float32:
         with np.errstate(invalid="ignore", over="ignore"):
             squares = _squares(series)
@@ -114,7 +117,8 @@ def brainsync(reference: Array, series: Array) -> Array:
 def group_brainsync(runs: Sequence[Array], *, seed: int = 0, start: Array | None = None) -> Array:
     """Return the series closest to all runs once they are synchronised to it (Akrami et al. 2019).
 
-    Synchronising and averaging alternate until the mean changes by under 0.1%.
+    Synchronising and averaging alternate until the mean changes by under 0.1%. From a random start,
+    each step that brings the mean closer to the runs is extrapolated, which saves most of them.
 
     Parameters
     ----------
@@ -122,6 +126,7 @@ def group_brainsync(runs: Sequence[Array], *, seed: int = 0, start: Array | None
     seed : int
         Draws the start, with as many frames as the longest run, where none is given.
     start : (n_frames, n_locations) array, optional
+        From it, the iteration is the authors' own, without extrapolation.
 
     Returns
     -------
@@ -130,14 +135,17 @@ def group_brainsync(runs: Sequence[Array], *, seed: int = 0, start: Array | None
     """
     runs = [normalise(run) for run in runs]
     n_locations = _count_locations(runs)
+    momentum = _MOMENTUM if start is None else 0.0
     if start is None:
         shape = (max(map(len, runs)), n_locations)
         start = np.random.default_rng(seed).standard_normal(shape).astype(runs[0].dtype)
+    previous = start
     while True:
         mean = synchronised_mean(start, runs)
         if np.linalg.norm(mean - start) <= 1e-3 * np.linalg.norm(start):
             return mean
-        start = mean
+        is_closer = np.linalg.norm(mean) > np.linalg.norm(previous)  # the runs' norms are fixed
+        start, previous = (mean + momentum * (mean - previous) if is_closer else mean), mean
 
 
 def synchronised_mean(template: Array, runs: Iterable[Array]) -> Array:
@@ -162,16 +170,6 @@ def rotation(cross: Array) -> Array:
     shares = squares.clip(0) / squares[-1]
     gains = shares**1.5 / (shares**2 + _DAMPING**4) / np.sqrt(squares[-1])
     return ((directions * gains) @ directions.T @ precise).astype(cross.dtype, copy=False)
-
-
-def _as_series(series: Array) -> Array:
-    series = np.asarray(series)
-    if series.ndim != 2 or len(series) < 2 or not series.size or series.dtype.kind not in "fiu":
-        raise InputError(
-            f"Found {series.dtype} values of shape {series.shape}. Give each series as real "
-            "numbers of shape (n_frames, n_locations), with at least 2 frames."
-        )
-    return series if series.dtype == np.float32 else series.astype(np.float64, copy=False)
 
 
 def _count_locations(runs: Sequence[Array]) -> int:
