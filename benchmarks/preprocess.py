@@ -213,7 +213,8 @@ def bench_motion() -> Iterator[Row]:
 def bench_kernels() -> Iterator[Row]:
     """The first 12 frames and all 156 of the real run (80 x 80 x 35), on one thread. Beside
     realignment is a single cubic resampling of each frame by SciPy, of which a realigner built on
-    it needs several. The floor of slice timing is a real FFT there and back.
+    it needs several. Beside slice timing is a real FFT there and back, the least that a
+    Fourier shift costs.
     """
     from scipy import fft
     from threadpoolctl import threadpool_limits
@@ -229,7 +230,7 @@ def bench_kernels() -> Iterator[Row]:
         yield Timing("realign", size, ours, "one SciPy resampling a frame", other)
         ours = timed(lambda: correct_slice_timing(frames, timing, tr_seconds=2), n_runs=2)[0]
         other = timed(lambda: fft.irfft(fft.rfft(frames)), n_runs=2)[0]
-        yield Timing("correct_slice_timing", size, ours, "FFT and inverse", other, is_floor=True)
+        yield Timing("correct_slice_timing", size, ours, "FFT and inverse", other)
 
     with threadpool_limits(1):
         for n_frames in (12, 156):

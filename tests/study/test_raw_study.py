@@ -1,4 +1,4 @@
-"""From real heads in a raw BIDS folder to the report, with nothing replaced."""
+"""From real T1s and simulated runs in a raw BIDS folder to the report."""
 
 import json
 
@@ -10,6 +10,7 @@ from nibabel.affines import apply_affine
 import boldfold
 from benchmarks.preprocess import (
     STRIPPED_T1W,
+    WHITE,
     ixi_heads,
     marked,
     read_volume,
@@ -20,65 +21,73 @@ from benchmarks.preprocess import (
 from boldfold.formats.derivatives import read_record
 from boldfold.formats.tables import read_result
 from boldfold.preprocess.toolkits import load_ants
-from boldfold.spaces import MNI_1P5MM, brain_mask, template_on
+from boldfold.spaces import MNI_1P5MM, Grid, brain_mask, template_on
 
 pytestmark = pytest.mark.slow
 
 
-def simulated_run(labels, random):
-    """Forty frames of 4 mm from a head's labels: grey brighter than white, and noise."""
-    is_white = np.isin(labels.values, [40, 41, *range(81, 96)])
-    mean = labels.holding(np.where(is_white, 600, 800) * (labels.values > 0)).coarsened(4)
-    frames = mean.values[..., None] + random.normal(0, 10, (*mean.grid.shape, 40))
+def labelled(path):
+    """Mean BOLD intensities for an IXI head, with grey matter brighter than white."""
+    labels = read_volume(path.with_name(path.name.replace("_ds", "_ds_DLMUSE")))
+    return labels.holding(np.where(np.isin(labels.values, WHITE), 600, 800) * (labels.values > 0))
+
+
+def simulated_run(mean, random):
+    mean = mean[mean.box(margin_mm=12)].coarsened(4)
+    frames = mean.values[..., None] + random.normal(0, 10, (*mean.grid.shape, 80))
     return nib.Nifti1Image(frames.astype(np.float32), mean.grid.affine)
 
 
-def labels_of(path):
-    return read_volume(path.with_name(path.name.replace("_ds", "_ds_DLMUSE")))
-
-
-def test_a_raw_cohort_goes_to_the_report(shared, tmp_path):
-    """One test, since each head takes many seconds. Sub-3 is tilted and sub-5 is noise."""
-    bids, out, random = tmp_path / "bids", tmp_path / "out", np.random.default_rng(0)
-    first, second, third = ixi_heads()[1:4]
-    centre = labels_of(third).points().mean(axis=0)
-    turned = tilted(marked(read_volume(third), centre + np.array([-28, 0, 20])), centre, "x", 30)
-    images = {
-        "sub-1/anat/sub-1_T1w": nib.load(first),
-        "sub-2/anat/sub-2_T1w": nib.load(second),
-        "sub-3/anat/sub-3_T1w": reoriented(turned.image(), "LPI"),
-        "sub-4/anat/sub-4_T1w": nib.load(STRIPPED_T1W),
-        "sub-5/anat/sub-5_T1w": turned.holding(random.random(turned.grid.shape)).image(),
-        "sub-1/func/sub-1_task-rest_bold": simulated_run(labels_of(first), random),
-    }
+def write_cohort(bids):
+    """Sub-3's T1 is marked, tilted against its run and stored LPI. Sub-5's is noise."""
+    random, heads = np.random.default_rng(0), ixi_heads()[1:4]
+    stripped = read_volume(STRIPPED_T1W)
+    negative = stripped.holding(
+        (2 * stripped.values.max() - stripped.values) * (stripped.values > 0)
+    )
+    means = [*map(labelled, heads), negative]
+    centre = means[2].points().mean(axis=0)
+    turned = tilted(marked(read_volume(heads[2]), centre + np.array([-28, 0, 20])), centre, "x", 30)
+    t1ws = [
+        *map(nib.load, heads[:2]),
+        reoriented(turned.image(), "LPI"),
+        stripped.image(),
+        turned.holding(random.random(turned.grid.shape)).image(),
+    ]
+    images = {f"sub-{n}/anat/sub-{n}_T1w": image for n, image in enumerate(t1ws, 1)}
+    for n, mean in enumerate(means, 1):
+        images[f"sub-{n}/func/sub-{n}_task-rest_bold"] = simulated_run(mean, random)
     for name, image in images.items():
         (bids / name).parent.mkdir(parents=True)
-        image.to_filename(bids / f"{name}.nii.gz")
+        image.to_filename(bids / f"{name}.nii")
     (bids / "task-rest_bold.json").write_text(json.dumps({"RepetitionTime": 2}))
     rows = [f"sub-{number}\t{group}" for number, group in enumerate("ababa", 1)]
     (bids / "participants.tsv").write_text("\n".join(["participant_id\tgroup", *rows]))
 
+
+def test_a_raw_cohort_goes_to_the_report(shared, tmp_path):
+    """One test for all that needs real heads, since each takes many seconds."""
+    bids, out = tmp_path / "bids", tmp_path / "out"
+    write_cohort(bids)
     boldfold.run_study(
         bids, out, target="group", control="a", folds=2, repeats=1, models=["voxels"], jobs=1
     )
-
     people = read_result(out / "participants.tsv").set_index("participant_id")
     assert list(people["status"]) == ["included"] * 4 + ["excluded"]
-    assert "sub-5_T1w.nii.gz" in people.loc["sub-5", "reason"]
+    assert "sub-5_T1w.nii" in people.loc["sub-5", "reason"]
+    assert {"reho", "vmhc", "gm"} <= set(json.loads((out / "provenance.json").read_text())["maps"])
     assert "Slice timing was skipped" in (out / "report.html").read_text()
     root = out / "derivatives"
     for number in range(1, 5):
         check_registration(root, f"sub-{number}")
     assert brightest_x_mm(root, "sub-3") < -20
-    ixi, fast = agreement(root, "sub-1", first), agreement(root, "sub-4", STRIPPED_T1W)
+    ixi, fast = agreement(root, "sub-1", ixi_heads()[1]), agreement(root, "sub-4", STRIPPED_T1W)
     assert ixi["GM Dice"] >= 0.78 and ixi["WM Dice"] >= 0.84
     assert ixi["putamen grey"] > 0.5 and ixi["caudate grey"] > 0.5
     assert fast["GM Dice"] >= 0.88 and fast["WM Dice"] >= 0.93
     check_transforms(root, "sub-3")
-    assert (
-        nib.load(find(root, "sub-3", "3_desc-brain_mask")).shape
-        == images["sub-3/anat/sub-3_T1w"].shape
-    )
+    mask, source = find(root, "sub-3", "3_desc-brain_mask"), find(bids, "sub-3", "T1w", ".nii")
+    assert Grid.of(nib.load(mask)) == Grid.of(nib.load(source))
 
 
 def find(root, subject, ending, extension=".nii.gz"):

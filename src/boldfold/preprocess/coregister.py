@@ -18,7 +18,7 @@ PITCHES_DEGREES = range(-45, 46, 15)
 ROLLS_AND_YAWS_DEGREES = (-20, 0, 20)
 LIFTS_MM = range(-30, 31, 10)  # a slab that misses the cerebellum has its centre too high
 DETAIL_FWHM_MM = 15.0
-MIN_TISSUE_CORRELATION = 0.12
+MIN_TISSUE_CORRELATION = 0.15
 MIN_VOXELS = 1000
 
 

@@ -63,5 +63,6 @@ def correct_slice_timing(frames: Array, timing: SliceTiming, *, tr_seconds: floa
         delay = (time - timing.middle_seconds) / tr_seconds
         synthesis = np.cos(np.pi / n_frames * np.outer(steps, steps + 0.5 - delay))
         shift = (analysis @ synthesis).astype(np.float32)
-        target[...] = (source.reshape(-1, n_frames) @ shift).reshape(source.shape)
+        # Transposed, a slice of a run in NIfTI's order is one row a frame, and needs no copy.
+        target.T[...] = (shift.T @ source.T.reshape(n_frames, -1)).reshape(source.T.shape)
     return corrected

@@ -38,7 +38,7 @@ MEASURES = {
     "wm_ml": Measure("WM (ml)", "{:.0f}", "White matter volume"),
     "csf_ml": Measure("CSF (ml)", "{:.0f}", "CSF volume inside the brain mask"),
     "tissue_correlation": Measure(
-        "BOLD–T1 r", "{:.2f}", "How well the T1's tissues explain the mean image", 0.4, 0.18
+        "BOLD–T1 r", "{:.2f}", "How well the T1's tissues explain the mean image", 0.4, 0.2
     ),
     "coverage": Measure(
         "Coverage", "{:.0%}", "Share of the template's brain that has signal", 1.0, 0.85
