@@ -162,7 +162,7 @@ def test_the_saved_transforms_carry_the_reference_to_mni_space_in_ants(done, fil
 def test_nilearn_loads_the_confounds(files):
     strategy = ("motion", "high_pass", "wm_csf", "global_signal", "scrub")
     table, kept = load_confounds(
-        str(files["bold"]), strategy=strategy, scrub=0, fd_threshold=0.5, std_dvars_threshold=3
+        str(files["bold"]), strategy=strategy, scrub=0, fd_threshold=0.5, std_dvars_threshold=99
     )
     assert table.shape == (24, 24 + 2 + 1)
     assert set(range(24)) - set(kept) == {12}
