@@ -58,6 +58,8 @@ def predict(
     saved, folder = SavedModel.load(Path(out).absolute()), Path(new).absolute()
     own = settings_for(saved, None if config is None else Path(config), settings)
     cohort = find_newcomers(saved, Path(data), own)
+    if len(cohort.scans) == 1:  # a worker would take longer to start than the person to score
+        own = own.model_copy(update={"jobs": 1})
     facts = {"data": str(Path(data).absolute()), "preprocessed": cohort.is_raw}
     facts["simulated"] = saved.training["simulated"]
     with (
