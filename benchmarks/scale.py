@@ -95,7 +95,8 @@ def bench_li_size() -> Iterator[Row]:
     """`boldfold run --models networks --repeats 1` on 221 simulated people with 22,000 locations x
     235 frames and 20 planted networks. That is reading, 20 synchronisations and decompositions
     for 5 folds, 4 for the saved model, 12 of half cohorts for stability, and the report. TensorLy
-    makes one fit of 100 sweeps (random start, `tol=0`, float32) to a tensor already in memory.
+    makes one fit of 100 sweeps (random start, `tol=0`, float32) to a tensor already in memory;
+    its sweeps all cost the same, so its time is five times that of 20.
     """
     from tensorly.decomposition import parafac
 
@@ -114,6 +115,6 @@ def bench_li_size() -> Iterator[Row]:
     yield Figure("Peak memory", name, f"{usage.peak_gb:.1f} GB")
     value = f"{congruence.mean():.3f}; {congruence.min():.3f}"
     yield Figure("Congruence with the planted maps: mean; least", name, value)
-    options = {"init": "random", "tol": 0, "n_iter_max": 100, "random_state": 0}
+    options = {"init": "random", "tol": 0, "n_iter_max": 20, "random_state": 0}
     peer, _ = timed(partial(parafac, truth.tensor(235), 20, **options))
-    yield Timing("Whole `networks` study, 36 fits", name, usage.seconds, "one TensorLy fit", peer)
+    yield Timing("Whole `networks` study, 36 fits", name, usage.seconds, "one TensorLy fit", 5 * peer)

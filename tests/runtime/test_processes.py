@@ -46,10 +46,9 @@ with output_folder(Path(sys.argv[1])) as out, Runner(Cache(out.path / "cache"), 
 """
 THREADS = """
 def counts():
-    import {}, {}, scipy.linalg, threadpoolctl
-    numba.njit(parallel=True)(lambda values: (values + 1).sum())(np.ones(9))
+    import torch, scipy.linalg, threadpoolctl
     pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
-    return dict(counts=sorted({{torch.get_num_threads(), numba.get_num_threads(), *pools}}))
+    return dict(counts=sorted({{torch.get_num_threads(), *pools}}))
 
 with Runner(Cache("cache"), jobs={}) as runner:
     for index, threads in enumerate([1, 2, 1]):
@@ -141,9 +140,9 @@ with Runner(Cache("cache"), jobs=2) as runner:
 
 @pytest.mark.slow
 @pytest.mark.skipif(n_cpus() < 2, reason="needs two processors")
-@pytest.mark.parametrize("case", [("torch", "numba", 1), ("numba", "torch", 2)])
-def test_libraries_first_imported_by_a_task_get_its_threads(start, case):
-    output = start(THREADS.format(*case)).communicate(timeout=600)
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_libraries_first_imported_by_a_task_get_its_threads(start, jobs):
+    output = start(THREADS.format(jobs)).communicate(timeout=600)
     assert output == ("[1]\n[2]\n[1]\nTrue\n", "")
 
 

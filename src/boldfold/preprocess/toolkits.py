@@ -23,7 +23,7 @@ SYN_ITERATIONS = (40, 20, 8)  # at four times, twice and once the voxel size
 
 def require_toolkits() -> None:
     """Refuse to go on without the ``raw`` extra."""
-    require_extra("raw", "Preprocessing raw scans", "ants", "deepbet")
+    require_extra("raw", "Preprocessing raw scans", "ants", "deepbet", "numba")
 
 
 def load_ants() -> ModuleType:
