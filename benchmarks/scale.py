@@ -117,4 +117,6 @@ def bench_li_size() -> Iterator[Row]:
     yield Figure("Congruence with the planted maps: mean; least", name, value)
     options = {"init": "random", "tol": 0, "n_iter_max": 20, "random_state": 0}
     peer, _ = timed(partial(parafac, truth.tensor(235), 20, **options))
-    yield Timing("Whole `networks` study, 36 fits", name, usage.seconds, "one TensorLy fit", 5 * peer)
+    yield Timing(
+        "Whole `networks` study, 36 fits", name, usage.seconds, "one TensorLy fit", 5 * peer
+    )
