@@ -63,10 +63,11 @@ def start(tmp_path):
     """Start a script in a process group of its own, as a shell does."""
     started = []
     environment = {k: v for k, v in os.environ.items() if k not in THREAD_VARIABLES}
-    environment.pop("NUMBA_NUM_THREADS", None)
 
     def script(body, *arguments):
-        (tmp_path / "script.py").write_text(HEADER + body)
+        # A suite that a script runs in the background inherits an ignored SIGINT.
+        heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        (tmp_path / "script.py").write_text(heed + HEADER + body)
         process = psutil.Popen(
             [sys.executable, "script.py", *arguments],
             cwd=tmp_path,
