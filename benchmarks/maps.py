@@ -47,7 +47,7 @@ def bench_run() -> Iterator[Row]:
             bold = simulate_run(folder, MNI_3MM, 230, **storage)
             ours, _ = timed(partial(_write_maps, folder), n_runs=3)
             floor, _ = timed(partial(_load, bold), n_runs=3)
-            yield Timing("Cleaning and four maps", name, ours, "nibabel's load alone", floor)
+            yield Timing("Cleaning and four maps", name, ours, "nibabel's load alone", floor, True)
             yield from _commands(folder, name, n_runs=3)
 
 
@@ -84,7 +84,9 @@ def bench_study_stage() -> Iterator[Row]:
             ours, _ = timed(partial(derive_bold, files, **options), n_runs=2)
             floor, _ = timed(partial(_load, bold))
             size = "x".join(map(str, (*grid.shape, 230)))
-            yield Timing("Maps and series of a run", size, ours, "nibabel's load alone", floor)
+            yield Timing(
+                "Maps and series of a run", size, ours, "nibabel's load alone", floor, True
+            )
 
 
 def bench_functions() -> Iterator[Row]:
@@ -218,7 +220,7 @@ def _commands(folder: Path, name: str, *, n_runs: int) -> Iterator[Row]:
     ours = [command(BOLDFOLD, "maps", bold, folder / "out", *options) for _ in range(n_runs)]
     floor = [command(sys.executable, "-c", LOAD, bold) for _ in range(n_runs)]
     seconds, floor_seconds = (min(usage.seconds for usage in runs) for runs in (ours, floor))
-    yield Timing("`boldfold maps`", name, seconds, "a process that only loads", floor_seconds)
+    yield Timing("`boldfold maps`", name, seconds, "a process that only loads", floor_seconds, True)
     yield Figure("Peak memory of `boldfold maps`", name, f"{max(u.peak_gb for u in ours):.2f} GB")
 
 

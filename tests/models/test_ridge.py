@@ -159,3 +159,18 @@ def test_a_number_far_beyond_the_training_range_is_missing_even_in_a_batch_of_on
     coding = TableFeatures().fit([{"iq": 80.0}, {"iq": 130.0}])
     assert np.isnan(TableFeatures().transform(coding, [{"iq": 9999.0}])).all()
     assert TableFeatures().transform(coding, [{"iq": 160.0}]).item() == 160
+
+
+def test_noisy_copies_of_a_good_score_do_not_dilute_it():
+    rng = np.random.default_rng(7)
+    outcome, error, *noises = rng.normal(size=(4, 2000, 1))
+    scores = {"connectivity": outcome + error}
+    scores |= {
+        "spectrum": outcome + error + 2 * noises[0],
+        "networks": outcome + error + 2 * noises[1],
+    }
+    sites = np.full(2000, "a")
+    fusion = Fusion.fit(scores, outcome, sites, imaging_models=list(scores), is_binary=False)
+    predicted = Fusion.restore(fusion.export()).predict(scores, sites)
+    errors = {name: np.square(values - outcome).mean() for name, values in predicted.items()}
+    assert errors["imaging"] == pytest.approx(errors["connectivity"], abs=0.005)

@@ -162,6 +162,8 @@ def _models(results: Results) -> Iterator[str]:
         removal = f", and the effects of {adjusted} were regressed out" if adjusted else ""
         yield f"Imaging features were centred by site{removal}."
         yield "The calibrated scores of the imaging models were summed to give the imaging score."
+        if settings.get("score"):
+            yield "For the continuous outcome that sum had non-negative least-squares weights."
     if "covariates" in models:
         names = variables(name for name in settings["covariates"] if name != "site")
         yield f"The covariates model was ridge regression on {names}."

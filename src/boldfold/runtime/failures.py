@@ -45,3 +45,28 @@ def resource_errors(folder: Path) -> Iterator[None]:
                 f"Free some space there, or put --cache on a larger disk. {RESUME}"
             ) from None
         raise
+
+
+@contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """Hold Ctrl-C and SIGTERM back until the block ends.
+
+    A signal mask is not enough: any other thread may take the signal, and Python then raises in
+    the main one.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    earlier = {
+        number: signal.signal(number, lambda caught, _: received.append(caught))
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if callable(signal.getsignal(number))
+    }
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])

@@ -16,7 +16,7 @@ from boldfold import __version__
 from boldfold.devices import THREAD_VARIABLES, limit_threads
 from boldfold.errors import InputError, ResourceError, require_extra
 from boldfold.runtime.cache import CACHE_MARKER, Entry, Task, fill, is_visible
-from boldfold.runtime.failures import RESUME
+from boldfold.runtime.failures import RESUME, interrupts_deferred
 
 Job = tuple[Entry, Task]
 
@@ -92,7 +92,8 @@ class LocalWorkers:
         # Workers start here and inherit the mask, so Ctrl-C cannot catch one half started.
         earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            return self._executor.submit(call)
+            with interrupts_deferred():
+                return self._executor.submit(call)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 

@@ -12,14 +12,14 @@ from boldfold.study.startup import find_cohort
 
 _MAX_LISTED = 8
 
-# CPU seconds for one participant, rounded from the benchmarks of a 2021 server core.
-_READ_SECONDS = {"t1w": 60.0, "bold": 3.0, "series": 0.02, "map": 0.1}
+# CPU seconds for one participant, to read a file or for one fold, rounded from the benchmarks.
+_READ_SECONDS = {"t1w": 45.0, "bold": 2.0, "series": 0.02, "map": 0.1}
 _FIT_SECONDS = {
     "connectivity": 0.003,
     "spectrum": 0.0005,
-    "networks": 0.015,
+    "networks": 0.025,
     "voxels": 0.003,
-    "cnn": 0.2,
+    "cnn": 0.04,
 }
 _CORTEX_FACTOR = 15
 _CACHE_BYTES = {"t1w": 200e6, "bold": 20e6, "series": 0.3e6, "map": 0.05e6}
