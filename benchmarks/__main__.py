@@ -27,7 +27,8 @@ def find_benchmarks(prefixes: list[str]) -> Iterator[tuple[str, Benchmark]]:
         if module.name != "__main__" and any(
             module.name.startswith(prefix.split(".")[0]) for prefix in prefixes
         ):
-            for name, value in vars(importlib.import_module(f"benchmarks.{module.name}")).items():
+            members = dict(vars(importlib.import_module(f"benchmarks.{module.name}")))
+            for name, value in members.items():
                 full_name = f"{module.name}.{name.removeprefix('bench_')}"
                 if name.startswith("bench_") and full_name.startswith(tuple(prefixes)):
                     yield full_name, value
