@@ -127,8 +127,8 @@ def nilearn_metrics(data: Path, result: StudyResult, table: pd.DataFrame) -> pd.
 
 def bench_accuracy() -> Iterator[Row]:
     """Our models beside nilearn's tangent connectivity with scikit-learn's ridge, on the same
-    folds and runs. The peer is given site centring too. Peking has 3 repeats of 5 folds, and all
-    sites together have one.
+    folds and runs. The peer is given site centring too. Peking has 3 repeats of 5 folds and no
+    `networks` model; all sites together have one repeat.
     """
     cases = [
         ("Peking", [PEKING], "auc", {"models": "connectivity,spectrum"}),
