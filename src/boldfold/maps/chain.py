@@ -10,14 +10,12 @@ import numpy as np
 
 from boldfold.arrays import Array
 from boldfold.maps.amplitude import amplitude_spectrum, band_amplitudes
-from boldfold.maps.blocks import for_blocks, voxels_per_block
 from boldfold.maps.homogeneity import centred_ranks, concordance, rank_type
 from boldfold.maps.homotopy import mirror_correlation
+from boldfold.signal.blocks import BLOCK_FRAMES, for_blocks, voxels_per_block
 from boldfold.signal.cleaning import Cleaner
 from boldfold.signal.smoothing import smooth_within
 from boldfold.spaces.grids import Grid
-
-_BLOCK_WAVES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +85,7 @@ class MaskedRun:
                 band[:, waves], self.mask, voxel_mm=self.grid.voxel_mm, fwhm_mm=fwhm_mm
             )
 
-        for_blocks(smooth, band.shape[1], _BLOCK_WAVES)
+        for_blocks(smooth, band.shape[1], BLOCK_FRAMES)
         return smoothed
 
     @property

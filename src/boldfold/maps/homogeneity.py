@@ -6,11 +6,10 @@ import numpy as np
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
-from boldfold.maps.blocks import for_blocks
+from boldfold.signal.blocks import BLOCK_FRAMES, for_blocks
 from boldfold.signal.smoothing import bounding_box
 
 _REACH = {7: 1, 19: 2, 27: 3}  # the largest |dx| + |dy| + |dz| of a neighbour
-_BLOCK_FRAMES = 16
 
 
 def rank_type(n_frames: int) -> np.dtype:
@@ -84,7 +83,7 @@ def concordance(ranks: Array, mask: Array, *, neighbours: int) -> Array:
         sums = neighbourhood_sums(ranks[:, frames]).astype(np.float32)
         return np.einsum("vt,vt->v", sums, sums)
 
-    total = np.sum(for_blocks(squares, n_frames, _BLOCK_FRAMES), axis=0, dtype=np.float64)
+    total = np.sum(for_blocks(squares, n_frames, BLOCK_FRAMES), axis=0, dtype=np.float64)
     counts = neighbourhood_sums(np.ones((len(voxels), 1), sum_type))[:, 0].astype(np.float64)
     return 3 * total / (counts**2 * (n_frames**3 - n_frames))
 

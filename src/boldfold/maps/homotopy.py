@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from boldfold.arrays import Array
-from boldfold.maps.blocks import for_blocks, voxels_per_block
+from boldfold.signal.blocks import for_blocks, voxels_per_block
 from boldfold.spaces.grids import Grid, overlap
 
 MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])

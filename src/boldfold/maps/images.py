@@ -14,10 +14,10 @@ from nibabel.spatialimages import SpatialImage
 from boldfold.arrays import Array
 from boldfold.errors import InputError
 from boldfold.maps.amplitude import amplitude_spectrum, band_amplitudes, refuse_band_passed
-from boldfold.maps.blocks import for_blocks, voxels_per_block
 from boldfold.maps.homogeneity import centred_ranks, concordance
 from boldfold.maps.homotopy import MIRROR, mirror_correlation
-from boldfold.maps.masks import keep_varying, mask_on, masked_image
+from boldfold.maps.masks import keep_varying, mask_on, masked_image, stored_positions
+from boldfold.signal.blocks import BLOCK_FRAMES, for_blocks, voxels_per_block
 from boldfold.signal.spectra import band_bins
 from boldfold.spaces.grids import Grid, to_grid
 
@@ -99,12 +99,17 @@ def _mask(bold: Any, mask: Any) -> Array:
 
 def _series(bold: Any, mask: Array) -> tuple[Array, Array]:
     values = np.asanyarray(bold.dataobj)
-    if values.flags.f_contiguous:  # as NIfTI stores it: gather within each frame
-        voxels = np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F")
-        series = values.T.reshape(values.shape[3], -1).take(voxels, axis=1)
-    else:
-        series = values[mask].T
-    series = series.astype(np.result_type(series, np.float32), order="C", copy=False)
+    if not values.flags.f_contiguous:
+        series = np.ascontiguousarray(values[mask].T)
+    else:  # as NIfTI stores it: gather within each frame
+        frames, voxels = values.T.reshape(values.shape[3], -1), stored_positions(mask)
+        series = np.empty((len(frames), len(voxels)), values.dtype)
+        for_blocks(
+            lambda block: frames[block].take(voxels, axis=1, out=series[block], mode="wrap"),
+            len(frames),
+            BLOCK_FRAMES,
+        )
+    series = series.astype(np.result_type(series, np.float32), copy=False)
     return keep_varying(series, mask, np.ones(len(series), dtype=bool))
 
 

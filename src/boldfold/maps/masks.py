@@ -44,6 +44,11 @@ def head_mask(volume: Array) -> Array:
     return present & (volume > threshold)
 
 
+def stored_positions(mask: Array) -> Array:
+    """Where the voxels of ``volume[mask]`` lie in a frame as NIfTI stores it, x fastest."""
+    return np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F")
+
+
 def keep_varying(series: Array, mask: Array, kept: Array) -> tuple[Array, Array]:
     """Drop the voxels that are constant or not finite over the `kept` frames.
 

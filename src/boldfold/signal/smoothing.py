@@ -7,6 +7,7 @@ import numpy as np
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
+from boldfold.signal.blocks import BLOCK_FRAMES, for_blocks
 
 
 def smooth(volumes: Array, *, voxel_mm: Sequence[float] | Array, fwhm_mm: float) -> Array:
@@ -27,11 +28,17 @@ def smooth(volumes: Array, *, voxel_mm: Sequence[float] | Array, fwhm_mm: float)
         )
     kernels = _kernels(volumes.shape[:3], voxel_mm=voxel_mm, fwhm_mm=fwhm_mm)
     kernels[2] /= kernels[2].sum(axis=1, keepdims=True)
-    smoothed = np.array(volumes, np.result_type(volumes, np.float32), order="F")
-    for frame in smoothed.T.reshape(-1, *volumes.shape[2::-1]):
-        frame[~np.isfinite(frame)] = 0
-        frame[:] = _convolve(frame, kernels[::-1])
-    return smoothed
+    frames = volumes.T.reshape(-1, *volumes.shape[2::-1])
+    smoothed = np.empty(frames.shape, np.result_type(volumes, np.float32))
+
+    def smooth_frames(block: slice) -> None:
+        for frame, result in zip(frames[block], smoothed[block], strict=True):
+            is_finite = np.isfinite(frame)
+            finite = frame if is_finite.all() else np.where(is_finite, frame, 0)
+            result[:] = _convolve(np.ascontiguousarray(finite, result.dtype), kernels[::-1])
+
+    for_blocks(smooth_frames, len(frames), BLOCK_FRAMES)
+    return smoothed.T.reshape(volumes.shape)
 
 
 def smooth_within(

@@ -6,13 +6,13 @@ import numpy as np
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
+from boldfold.signal.blocks import for_blocks, voxels_per_block
 from boldfold.signal.series import as_series
 
 # Above 0.1 Hz real runs keep a tenth or more of the power density that they have below, and an
 # ideal or Butterworth filter leaves under a thousandth.
 _STOP_BAND_POWER = 3e-3
 _N_SAMPLED_LOCATIONS = 256
-_BLOCK_VALUES = 2**16
 
 
 def padded_length(n_frames: int) -> int:
@@ -73,12 +73,15 @@ def band_pass(series: Array, *, tr_seconds: float, band_hz: tuple[float, float])
     bins = band_bins(len(series), tr_seconds=tr_seconds, band_hz=band_hz)
     columns, length = series.reshape(len(series), -1), padded_length(len(series))
     filtered = np.empty(columns.shape, series.dtype)
-    step = max(_BLOCK_VALUES // length, 16)
-    for start in range(0, columns.shape[1], step):
-        block = columns[:, start : start + step]
-        coefficients = fft.rfft(block - block.mean(axis=0), length, axis=0)
+
+    def keep_band(block: slice) -> None:
+        padded = np.zeros((length, columns[:, block].shape[1]), series.dtype)
+        np.subtract(columns[:, block], columns[:, block].mean(axis=0), out=padded[: len(series)])
+        coefficients = fft.rfft(padded, axis=0)
         coefficients[: bins.start] = coefficients[bins.stop :] = 0
-        filtered[:, start : start + step] = fft.irfft(coefficients, axis=0)[: len(series)]
+        filtered[:, block] = fft.irfft(coefficients, axis=0)[: len(series)]
+
+    for_blocks(keep_band, columns.shape[1], voxels_per_block(len(series)))
     return filtered.reshape(series.shape)
 
 

@@ -19,7 +19,7 @@ from boldfold.formats.images import (
 )
 from boldfold.maps.amplitude import refuse_band_passed
 from boldfold.maps.chain import MaskedRun
-from boldfold.maps.masks import head_mask, keep_varying, mask_on, masked_image
+from boldfold.maps.masks import head_mask, keep_varying, mask_on, masked_image, stored_positions
 from boldfold.signal.spectra import band_bins
 from boldfold.spaces.grids import Grid
 from boldfold.study.denoise import Denoise
@@ -104,7 +104,7 @@ def open_run(
 def read_run(opened: OpenRun, denoise: Denoise) -> tuple[MaskedRun, Tree]:
     """Read the masked voxels and plan their cleaning. Also returns the summary of the run."""
     nuisance = opened.nuisance
-    voxels = np.ravel_multi_index(np.nonzero(opened.mask), opened.mask.shape, order="F")
+    voxels = stored_positions(opened.mask)
     series = np.empty((len(nuisance.kept), len(voxels)), np.float32)
     for index, frame in enumerate(islice(read_frames(opened.image), nuisance.n_dropped, None)):
         series[index] = frame.ravel(order="F").take(voxels, mode="wrap")  # wrap skips a check

@@ -9,6 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
+BLOCK_FRAMES = 16
 _BLOCK_VALUES = 2**17
 
 
