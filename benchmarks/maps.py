@@ -14,9 +14,10 @@ from scipy import signal as scipy_signal
 from benchmarks.harness import BOLDFOLD, Figure, Row, Timing, command, scratch, timed
 from boldfold import maps, signal
 from boldfold.arrays import Array
-from boldfold.formats.confounds import MOTION_COLUMNS
+from boldfold.formats.confounds import MOTION_COLUMNS, read_confounds
 from boldfold.formats.images import read_image, write_image
 from boldfold.maps.amplitude import amplitude_spectrum, band_amplitudes
+from boldfold.signal.blocks import BLOCK_FRAMES, for_blocks, voxels_per_block
 from boldfold.signal.cleaning import plan_cleaning
 from boldfold.signal.spectra import band_bins, padded_length
 from boldfold.spaces import MNI_3MM, MNI_6MM, Grid, brain_mask, template_on
@@ -92,8 +93,8 @@ def bench_study_stage() -> Iterator[Row]:
 def bench_functions() -> Iterator[Row]:
     """Each public function on a simulated float32 run, beside the plain way to the same result.
 
-    The floor of `band_pass` is its two Fourier transforms on one thread, as it runs; that of
-    `smooth` is its three matrix products for each frame.
+    The floor of `band_pass` is its two Fourier transforms, and that of `smooth` its three matrix
+    products for each frame, on as many threads. SciPy's FFT has all cores; its smoothing uses one.
     """
     from nilearn import signal as nilearn_signal
 
@@ -137,11 +138,11 @@ def bench_functions() -> Iterator[Row]:
                 "smooth": ("three products", partial(_bare_products, values)),
             }
             for name, (ours, other, theirs) in cases.items():
-                seconds = timed(ours, n_runs=2)[0]
-                yield Timing(name, size, seconds, other, timed(theirs)[0])
+                seconds = timed(ours, n_runs=3)[0]
+                yield Timing(name, size, seconds, other, timed(theirs, n_runs=3)[0])
                 if name in floors:
                     floor, bare = floors[name]
-                    yield Timing(name, size, seconds, floor, timed(bare)[0], is_floor=True)
+                    yield Timing(name, size, seconds, floor, timed(bare, n_runs=3)[0], True)
 
 
 def bench_censoring() -> Iterator[Row]:
@@ -166,6 +167,23 @@ def bench_censoring() -> Iterator[Row]:
         for measure, ratio in zip(("ALFF", "fALFF"), ratios.T, strict=True):
             span = f"{ratio.min():.2f} to {ratio.max():.2f}"
             yield Figure(f"{measure}, censored over whole", name, span)
+
+
+def bench_displacement() -> Iterator[Row]:
+    """Jenkinson's framewise displacement beside Power's, in fMRIPrep's confounds table of one real
+    ABIDE run. The default limits for Jenkinson's are half of those for Power's.
+    """
+    with scratch(["fmriprep-trees"]) as folder:
+        (path,) = (p for p in folder.rglob("*confounds_timeseries.tsv") if p.stat().st_size)
+        table = read_confounds(path)
+    power, jenkinson = (table.column(name)[1:] for name in ("framewise_displacement", "rmsd"))
+    low, high = np.percentile(jenkinson / power, [5, 95])
+    for measure, value in {
+        "Jenkinson's mean over Power's": f"{jenkinson.mean() / power.mean():.2f}",
+        "The same by frame, 5th to 95th percentile": f"{low:.2f} to {high:.2f}",
+        "Correlation of the two": f"{np.corrcoef(power, jenkinson)[0, 1]:.2f}",
+    }.items():
+        yield Figure(measure, f"{table.n_frames} frames, real", value)
 
 
 def simulate_run(
@@ -260,14 +278,20 @@ def _on_volume(peer: Callable[[Array, Array], Array], values: Array, mask: Array
 
 
 def _bare_transforms(series: Array) -> None:
-    for block in np.array_split(series, series.shape[1] // 256, axis=1):
-        fft.irfft(fft.rfft(block, padded_length(len(series)), axis=0), axis=0)
+    def transform(block: slice) -> None:
+        fft.irfft(fft.rfft(series[:, block], padded_length(len(series)), axis=0), axis=0)
+
+    for_blocks(transform, series.shape[1], voxels_per_block(len(series)))
 
 
 def _bare_products(volumes: Array) -> None:
     x, y, z = (np.ones((size, size), volumes.dtype) for size in volumes.shape[:3])
-    for frame in volumes.T:
-        (y @ (z @ frame.reshape(len(z), -1)).reshape(frame.shape)).reshape(-1, len(x)) @ x
+
+    def multiply(block: slice) -> None:
+        for frame in volumes.T[block]:
+            (y @ (z @ frame.reshape(len(z), -1)).reshape(frame.shape)).reshape(-1, len(x)) @ x
+
+    for_blocks(multiply, volumes.shape[3], BLOCK_FRAMES)
 
 
 def _peer_band_pass(series: Array) -> Array:
