@@ -92,9 +92,18 @@ def test_a_folder_in_which_nothing_was_made_can_change_kind(tmp_path):
 def test_a_second_run_is_refused_while_the_first_lives(out):
     with output_folder(out) as first, first.publish() as staging:
         write(staging, NEW)
-        with pytest.raises(InputError, match="Another boldfold run"):
+        with pytest.raises(InputError, match=r"Another boldfold run.*\.boldfold\.lock"):
             publish(out, OLD)
     assert visible(out) == NEW
+
+
+def test_a_file_system_that_refuses_locks_is_named(out, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    with pytest.raises(InputError, match=r"Cannot lock.*No locks available"):
+        publish(out, NEW)
 
 
 @pytest.mark.parametrize("name", ["model/model.json", "model", "turn/mine"])
@@ -111,11 +120,10 @@ def test_nothing_behind_a_link_is_deleted(out, tmp_path):
     assert visible(tmp_path / "archive") == {"deep/a.tsv": "old"}
 
 
-def test_a_marker_that_points_outside_is_refused(out):
-    write(
-        out,
-        {"../mine": "mine", ".boldfold.json": json.dumps({"kind": "study", "stale": ["../mine"]})},
-    )
+@pytest.mark.parametrize("name", ["../mine", "turn/../../mine", "{}/mine"])
+def test_a_marker_that_points_outside_is_refused(out, name):
+    marker = {"kind": "study", "files": {name.format(out.parent): ""}}
+    write(out, {"../mine": "mine", ".boldfold.json": json.dumps(marker)})
     with pytest.raises(InputError, match="damaged"):
         publish(out, NEW)
     assert (out.parent / "mine").exists()

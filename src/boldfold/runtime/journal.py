@@ -5,23 +5,28 @@ import os
 import secrets
 from contextlib import suppress
 from functools import cached_property
+from io import FileIO
 from pathlib import Path
 
 DIGEST_LENGTH = 32
 _MOST_FILES = 32
+_CHUNK_BYTES = 2**16
 
 
 def signature(path: str | Path, status: os.stat_result) -> str:
     """Return a name for this state of a file. Programs can restore an mtime, but not a ctime."""
     # The device number is left out: it differs between machines that mount one file system.
-    state = path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return hashlib.sha256(os.fsencode(" ".join(map(str, state)))).hexdigest()[:DIGEST_LENGTH]
+    state = f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return hashlib.sha256(os.fsencode(state)).hexdigest()[:DIGEST_LENGTH]
 
 
 def content_digest(path: Path) -> str:
     """Return the first 128 bits of a file's SHA-256, in hexadecimal."""
-    with path.open("rb", buffering=0) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
+    digest = hashlib.sha256()  # `hashlib.file_digest` clears a buffer, which outweighs a small file
+    with FileIO(path) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()[:DIGEST_LENGTH]
 
 
 class Journal:
@@ -59,5 +64,5 @@ class Journal:
             self._append(digests)
 
     def _append(self, digests: dict[str, str]) -> None:
-        with self._own.open("ab") as file:
+        with FileIO(self._own, "a") as file:
             file.write("".join(f"{a}{b}\n" for a, b in digests.items()).encode("latin-1"))

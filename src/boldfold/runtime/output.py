@@ -1,16 +1,17 @@
 """Output folders: ours alone, used by one run at a time, and replaced all or nothing.
 
-A marker file lists the results that we wrote. New ones are made in a staging folder, and the
-marker is rewritten to name them before any is moved. That one atomic write is the point of no
-return: a run killed before it leaves the old results, and after it the next run finishes the move.
+A marker file lists the results that we wrote. New ones are made in a staging folder, which gets a
+marker of its own once they are complete. That one atomic write is the point of no return: a run
+killed before it leaves the old results, and after it the next run finishes the move.
 """
 
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from boldfold.errors import InputError
@@ -21,6 +22,7 @@ from boldfold.runtime.journal import content_digest
 
 _MARKER, _LOCK, _STAGING = ".boldfold.json", ".boldfold.lock", ".boldfold-staging"
 _NOBODYS = {_MARKER, _LOCK, ".DS_Store", "lost+found"}
+_OUTSIDE = re.compile(r"^[/\\]|^\w:|(^|[/\\])\.\.([/\\]|$)")  # a root, a drive or ".."
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,6 @@ class _Marker:
     kind: str
     key: str | None = None
     files: dict[str, str] = field(default_factory=dict)  # digests by relative path
-    stale: list[str] | None = None  # while a move is under way, the files that it must delete
 
 
 class OutputFolder:
@@ -59,19 +60,19 @@ class OutputFolder:
         staging.mkdir()
         try:
             yield staging
-            files = {name: content_digest(staging / name) for name in _files(staging, staging)}
+            files = {name: content_digest(staging / name) for name in _files(staging)}
             self._refuse_collisions(files)
-            stale = sorted(self._marker.files.keys() - files)
-            self._write(_Marker(self._marker.kind, key, files, stale))
+            _write_marker(staging, _Marker(self._marker.kind, key, files))
             self._settle()
         except BaseException:
             self._settle()
             raise
 
     def _refuse_collisions(self, files: dict[str, str]) -> None:
-        folders = {folder.as_posix() for name in files for folder in Path(name).parents[:-1]}
-        blocking = [name for name in folders if not _is_folder(self.path / name)]
-        blocking += [found for name in files for found in _files(self.path / name, self.path)]
+        blocking = [name for name in _folders(files) if not _is_folder(self.path / name)]
+        for name in files:
+            path = self.path / name
+            blocking += _files(path, f"{name}/") if _is_folder(path) else [name]
         for name in blocking:
             if name not in self._marker.files and os.path.lexists(self.path / name):
                 raise InputError(
@@ -80,17 +81,19 @@ class OutputFolder:
                 )
 
     def _settle(self) -> None:
-        """Finish the move that the marker announces, if any, and drop the staging folder."""
-        marker, staging = _read_marker(self.path) or self._marker, self.path / _STAGING
-        if marker.stale is not None:
-            for name in marker.stale:
+        """Move staged results into place if they are complete, and drop the staging folder."""
+        staging = self.path / _STAGING
+        if marker := _read_marker(staging):
+            for name in self._marker.files.keys() - marker.files:
                 self._delete(name)
-            for name in _files(staging, staging):
-                if _is_folder(self.path / name):  # holds no files, or it would have been refused
-                    shutil.rmtree(self.path / name)
-                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                (staging / name).replace(self.path / name)
-            self._write(replace(marker, stale=None))
+            for name in _folders(marker.files):
+                (self.path / name).mkdir(parents=True, exist_ok=True)
+            for name in sorted(_files(staging), key=_MARKER.__eq__):  # the marker goes last
+                target = self.path / name
+                if _is_folder(target):  # holds no files, or it would have been refused
+                    shutil.rmtree(target)
+                (staging / name).replace(target)
+            self._marker = marker
         shutil.rmtree(staging, ignore_errors=True)
 
     def _delete(self, name: str) -> None:
@@ -102,14 +105,10 @@ class OutputFolder:
                 for folder in folders:
                     folder.rmdir()
 
-    def _write(self, marker: _Marker) -> None:
-        _write_marker(self.path, marker)
-        self._marker = marker
-
 
 @contextmanager
 def output_folder(path: Path, *, kind: str = "study") -> Iterator[OutputFolder]:
-    """Make or reopen an output folder, and lock it until the block ends or the process dies.
+    """Make or reopen an output folder, and lock it until the block ends.
 
     A folder with anything in it but a cache is refused unless it holds boldfold's own output of
     the same `kind`, such as ``study``, ``prediction`` or ``derivatives``.
@@ -123,14 +122,20 @@ def output_folder(path: Path, *, kind: str = "study") -> Iterator[OutputFolder]:
         try:
             lock.acquire()
         except Timeout:
+            # Where a file system has no flock, the lock is the file itself, and outlives a kill.
             raise InputError(
-                f"Another boldfold run is writing to {path}. Wait for it, or choose another folder."
+                f"Another boldfold run is writing to {path}. Wait for it, or choose another "
+                f"folder. If that run was killed, delete {path / _LOCK}."
             ) from None
-        except PermissionError as error:
-            raise _unwritable(path, error) from None
+        except (OSError, NotImplementedError) as error:
+            raise InputError(
+                f"Cannot lock {path} ({error}). Choose a folder that you can write to, on a file "
+                "system that has locks."
+            ) from None
         try:
-            folder = OutputFolder(path, _claim(path, kind))
-            folder._write(folder._marker)
+            if (marker := _claim(path, kind)) != _read_marker(path):
+                _write_marker(path, marker)
+            folder = OutputFolder(path, marker)
             folder._settle()
             for leftover in path.glob(f"{TEMPORARY_PREFIX}*.json"):
                 leftover.unlink()
@@ -150,25 +155,22 @@ def claim_folder(path: Path, *, kind: str = "study") -> None:
             if not (path / _MARKER).exists():
                 _write_marker(path, marker)
     except OSError as error:
-        raise _unwritable(path, error) from None
-
-
-def _unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot write results to {path}: {error.strerror}. Choose another folder.")
+        raise InputError(
+            f"Cannot write results to {path}: {error.strerror}. Choose another folder."
+        ) from None
 
 
 def _claim(path: Path, kind: str) -> _Marker:
     """Return the marker under which `path` may be used for `kind`, or refuse the folder."""
-    content = sorted(
-        each.name
-        for each in (path.iterdir() if path.exists() else ())
-        if each.name not in _NOBODYS
-        and not each.name.startswith(TEMPORARY_PREFIX)
-        and not (each / CACHE_MARKER).exists()
-    )
+    names = sorted(set(os.listdir(path)) - _NOBODYS) if path.exists() else []  # noqa: PTH208
     marker = _read_marker(path)
     if marker and marker.kind == kind:
         return marker
+    content = [
+        name
+        for name in names
+        if not name.startswith(TEMPORARY_PREFIX) and not (path / name / CACHE_MARKER).exists()
+    ]
     if not content:
         return _Marker(kind)
     if marker:
@@ -184,15 +186,14 @@ def _claim(path: Path, kind: str) -> _Marker:
 
 def _write_marker(folder: Path, marker: _Marker) -> None:
     with atomic_path(folder / _MARKER) as path:
-        path.write_bytes(json.dumps(asdict(marker), indent=1).encode())
+        path.write_bytes(json.dumps(vars(marker)).encode())
 
 
 def _read_marker(folder: Path) -> _Marker | None:
     try:
         marker = _Marker(**json.loads((folder / _MARKER).read_bytes()))
-        for name in map(Path, [*marker.files.keys(), *(marker.stale or ())]):
-            if name.anchor or ".." in name.parts:
-                raise ValueError(f"{name} is outside the folder")
+        if outside := next(filter(_OUTSIDE.search, marker.files.keys()), None):
+            raise ValueError(f"{outside} is outside the folder")
     except FileNotFoundError:
         return None
     except (ValueError, TypeError, AttributeError) as error:
@@ -207,8 +208,17 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def _files(path: Path, base: Path) -> list[str]:
-    """Return what is at or under `path` and is no folder, relative to `base`."""
-    if _is_folder(path):
-        return [name for each in sorted(path.iterdir()) for name in _files(each, base)]
-    return [path.relative_to(base).as_posix()] if os.path.lexists(path) else []
+def _files(folder: Path, prefix: str = "") -> list[str]:
+    """Return the relative paths of all that is under `folder` and is no folder."""
+    names = []
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            names += _files(folder / entry.name, f"{prefix}{entry.name}/")
+        else:
+            names.append(prefix + entry.name)
+    return sorted(names)
+
+
+def _folders(files: Iterable[str]) -> set[str]:
+    """Return every folder on the way to these relative paths."""
+    return {name[: slash.start()] for name in files for slash in re.finditer("/", name)}
