@@ -5,12 +5,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 
 from boldfold.arrays import Tree
 from boldfold.errors import InputError
 from boldfold.formats.atomic import atomic_path
-from boldfold.formats.trees import DAMAGE, join_tree, split_tree
+from boldfold.formats.trees import DAMAGE, join_tree, split_tree, view_safetensors
 
 FORMAT_VERSION = 1
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
@@ -44,7 +45,7 @@ def read_bundle(folder: Path) -> Tree:
             f"Cannot read the saved model's file {error.filename}: {error.strerror}. "
             "Give the folder of a finished study, with its model folder whole."
         ) from None
-    except (*DAMAGE, RecursionError, safetensors.SafetensorError) as error:
+    except (*DAMAGE, RecursionError) as error:
         raise InputError(
             f"{folder / _DESCRIPTION} is damaged, or does not describe a boldfold model "
             f"({type(error).__name__}: {error}). {_CURE}"
@@ -61,14 +62,14 @@ def _read(folder: Path) -> Tree:
         )
     if version != FORMAT_VERSION:
         raise ValueError(f"there is no format version {version}")
-    weights = (folder / _WEIGHTS).read_bytes()
+    weights = np.fromfile(folder / _WEIGHTS, np.uint8).data
     for name, found, expected in [
         (_DESCRIPTION, _outline_checksum(description["outline"]), description["outline_sha256"]),
         (_WEIGHTS, hashlib.sha256(weights).hexdigest(), description["weights_sha256"]),
     ]:
         if found != expected:
             raise InputError(f"{folder / name} is damaged: it does not match its checksum. {_CURE}")
-    return join_tree(description["outline"], safetensors.numpy.load(weights))
+    return join_tree(description["outline"], view_safetensors(weights)[0])
 
 
 def _outline_checksum(outline: dict[str, Any]) -> str:

@@ -27,7 +27,7 @@ _DTYPES: dict[str, np.dtype[Any]] = {
     **{f"F{8 * n}": np.dtype(f"<f{n}") for n in (2, 4, 8)},
 }
 
-DAMAGE = (ValueError, LookupError, TypeError, OverflowError)
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 """What reading a damaged tree can raise."""
 
 
@@ -91,19 +91,25 @@ def read_tree(path: str | Path, *, verify: bool = False) -> Tree:
 
     With `verify`, the whole file is checked, and damage raises one of `DAMAGE`.
     """
-    # The safetensors library copies every array out of the file, so the header is read here:
-    # its length as 8 little-endian bytes, then JSON with offsets into the bytes that follow.
-    content = _file_content(path)
-    start = 8 + int.from_bytes(content[:8], "little")
-    header = json.loads(str(content[8:start], "utf-8"))
-    metadata, arrays = header["__metadata__"], {}
-    for name, spec in header.items():
-        if spec is not metadata:
-            offset = start + spec["data_offsets"][0]
-            arrays[name] = np.ndarray(spec["shape"], _DTYPES[spec["dtype"]], content, offset)
+    arrays, metadata = view_safetensors(_file_content(path))
     if verify and metadata["crc32"] != _checksum(metadata["outline"], arrays):
         raise ValueError(f"{path} does not match its checksum")
     return join_tree(json.loads(metadata["outline"]), arrays)
+
+
+def view_safetensors(content: memoryview) -> tuple[dict[str, Array], dict[str, str]]:
+    """Return the arrays of a safetensors file as views of its bytes, and its metadata.
+
+    The safetensors library would copy every array. The file starts with the length of its header
+    as 8 little-endian bytes; the header is JSON with offsets into the bytes that follow.
+    """
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(str(content[8:start], "utf-8"))
+    metadata, arrays = header.pop("__metadata__", {}), {}
+    for name, spec in header.items():
+        offset = start + spec["data_offsets"][0]
+        arrays[name] = np.ndarray(spec["shape"], _DTYPES[spec["dtype"]], content, offset)
+    return arrays, metadata
 
 
 def _checksum(outline: str, arrays: dict[str, Array]) -> str:

@@ -44,10 +44,10 @@ class Journal:
     def known(self) -> dict[str, str]:
         """The digests that all processes had recorded at the first use, and ours since."""
         known: dict[str, str] = {}
-        paths = list(self._folder.glob("*"))
+        paths = list(self._folder.iterdir()) if self._folder.is_dir() else []
         for path in paths:
             with suppress(OSError):
-                for line in path.read_text("latin-1").split("\n"):
+                for line in path.read_bytes().decode("latin-1").split("\n"):
                     if len(line) == 2 * DIGEST_LENGTH:
                         known[line[:DIGEST_LENGTH]] = line[DIGEST_LENGTH:]
         if len(paths) > _MOST_FILES:
