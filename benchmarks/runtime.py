@@ -1,6 +1,7 @@
 """The cache, the workers, output folders and the model bundle."""
 
 import hashlib
+import json
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ import joblib
 import numpy as np
 import safetensors.numpy
 
-from benchmarks.harness import Figure, Row, Timing, scratch, timed
+from benchmarks.harness import Row, Timing, scratch, timed
 from boldfold.arrays import Tree
 from boldfold.formats.bundle import read_bundle, write_bundle
 from boldfold.runtime import Cache, Runner, Task, fingerprint, output_folder
@@ -24,16 +25,10 @@ def result(seed: int, n_values: int = 100) -> Tree:
     return {"values": np.full(n_values, seed, np.float32), "tr_seconds": 2.0, "notes": ["none"]}
 
 
-def correlate(seed: int) -> Tree:
-    """A few milliseconds of one participant's work, on simulated series."""
-    series = np.random.default_rng(seed).standard_normal((180, 116))
-    return {"spectrum": np.linalg.eigh(np.corrcoef(series.T))[0]}
-
-
-def run(root: Path, function: Callable, n_tasks: int, jobs: int) -> None:
+def run(root: Path, n_tasks: int) -> None:
     """Run tasks from nothing: keys, cache and workers are all made here."""
-    tasks = [Task("stage", fingerprint(n), partial(function, n)) for n in range(n_tasks)]
-    with Runner(Cache(root), jobs=jobs) as runner:
+    tasks = [Task("stage", fingerprint(n), partial(result, n)) for n in range(n_tasks)]
+    with Runner(Cache(root), jobs=2) as runner:
         runner.run(tasks, label="")
 
 
@@ -46,22 +41,12 @@ def bench_tasks() -> Iterator[Row]:
         with scratch() as folder:
             cached = joblib.Memory(folder / "peer", verbose=0).cache(result)
             calls = [joblib.delayed(cached.call_and_shelve)(n) for n in range(n_tasks)]
-            ours, size = partial(run, folder / "ours", result, n_tasks, 2), f"{n_tasks:,} tasks"
+            ours, size = partial(run, folder / "ours", n_tasks), f"{n_tasks:,} tasks"
             theirs, _ = timed(partial(joblib.Parallel(n_jobs=2), calls))
             joblib.externals.loky.get_reusable_executor().shutdown()
             yield Timing("Runner.run, all new", size, timed(ours)[0], "joblib", theirs)
             theirs, _ = timed(partial(joblib.Parallel(n_jobs=1), calls))
             yield Timing("Runner.run, all cached", size, timed(ours)[0], "joblib", theirs)
-
-
-def bench_workers() -> Iterator[Row]:
-    """One job against two, on one thread each and the start of the workers included. A task finds
-    the eigenvalues of the correlation matrix of 180 simulated frames of 116 regions.
-    """
-    with scratch() as folder:
-        one, two = (timed(partial(run, folder / str(n), correlate, N_TASKS, n))[0] for n in (1, 2))
-    value = f"{one / two:.2f}x ({one:.1f} s and {two:.1f} s)"
-    yield Figure("Speed of two workers over one", f"{N_TASKS:,} small tasks", value)
 
 
 def bench_load() -> Iterator[Row]:
@@ -88,8 +73,9 @@ def load_often(load: Callable, name: str, n_loads: int) -> None:
 
 
 def bench_digest() -> Iterator[Row]:
-    """`Cache.digest` of new files beside reading them into SHA-256, then of the same files from a
-    new process's point of view beside `stat` alone. `fingerprint` is beside `joblib.hash`.
+    """`Cache.digest` of new files beside reading them into SHA-256. Then the same files for a newly
+    opened cache, beside reading the stored digests and one `stat` a file. `fingerprint` is beside
+    `joblib.hash`.
     """
     for n_files, n_bytes in [(N_TASKS, 1000), (4, 50 * 10**6)]:
         with scratch() as folder:
@@ -98,13 +84,30 @@ def bench_digest() -> Iterator[Row]:
                 path.write_bytes(bytes(n_bytes))
             time.sleep(0.1)
             size = f"{n_files:,} files of {n_bytes / 1e3:,g} kB"
-            for state, name, floor in [("new", "SHA-256", sha256), ("known", "stat", Path.stat)]:
-                ours, _ = timed(partial(list, map(Cache(folder / "cache").digest, paths)))
-                least, _ = timed(partial(list, map(floor, paths)))
-                yield Timing(f"Cache.digest, {state}", size, ours, name, least, is_floor=True)
+            ours, _ = timed(partial(list, map(Cache(folder / "cache").digest, paths)))
+            least, _ = timed(partial(list, map(sha256, paths)))
+            yield Timing("Cache.digest, new", size, ours, "SHA-256", least, is_floor=True)
+            ours, least = (
+                min(timed(partial(f, Cache(folder / "cache"), paths))[0] for _ in range(3))
+                for f in (digests, look_up)
+            )
+            yield Timing("Cache.digest, known", size, ours, "read and stat", least, is_floor=True)
     for name, value in [("settings", {"rank": 20, "band": [0.01, 0.1]}), ("8 MB", np.ones(10**6))]:
         ours, theirs = (timed(partial(f, value), n_runs=20)[0] for f in (fingerprint, joblib.hash))
         yield Timing("fingerprint", name, ours, "joblib.hash", theirs)
+
+
+def digests(cache: Cache, paths: list[Path]) -> list[str]:
+    """Ask the cache for the files' digests."""
+    return [cache.digest(path) for path in paths]
+
+
+def look_up(cache: Cache, paths: list[Path]) -> None:
+    """Read what the cache has stored of the files, and their status."""
+    for stored in (cache.root / "journal").iterdir():
+        stored.read_bytes()
+    for path in paths:
+        path.stat()
 
 
 def sha256(path: Path) -> bytes:
@@ -114,14 +117,14 @@ def sha256(path: Path) -> bytes:
 
 
 def bench_results() -> Iterator[Row]:
-    """Saving and loading a model beside the safetensors library with SHA-256 of the same bytes,
-    and publishing a folder over earlier results beside a plain copy over them.
+    """Saving and loading a model beside the safetensors library and a JSON file, with SHA-256 of
+    the same bytes, and publishing a folder over earlier results beside a plain copy over them.
     """
     for n_values in (10**4, 10**7):
         with scratch() as folder:
             tree, size = result(1, n_values), f"{4 * n_values / 1e6:g} MB"
             ours, least = (timed(partial(f, folder, tree), n_runs=3)[0] for f in (bundle, bare))
-        yield Timing("write_bundle, read_bundle", size, ours, "bare file", least, is_floor=True)
+        yield Timing("write_bundle, read_bundle", size, ours, "bare files", least, is_floor=True)
     for n_files in (10, 2000):
         with scratch() as folder:
             (folder / "made").mkdir()
@@ -140,7 +143,9 @@ def bundle(folder: Path, tree: Tree) -> None:
 
 
 def bare(folder: Path, tree: Tree) -> None:
-    """Save and load a model's array, hashing it each way."""
+    """Save and load a model's array, hashing it each way, and its other values."""
+    (folder / "bare.json").write_text(json.dumps(tree | {"values": None}))
+    json.loads((folder / "bare.json").read_text())
     safetensors.numpy.save_file({"values": tree["values"]}, folder / "bare")
     hashlib.sha256(tree["values"])
     hashlib.sha256(safetensors.numpy.load_file(folder / "bare")["values"])
