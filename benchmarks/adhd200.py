@@ -144,6 +144,27 @@ def bench_accuracy() -> Iterator[Row]:
             yield from within_site(both, metric, name, "ADHD: " if metric == "auc" else "Age: ")
 
 
+def bench_lengths() -> Iterator[Row]:
+    """Peking's real runs with random labels. "Cases" are cut to 60-170 frames and "controls" to
+    120-232, so only the length tells them apart and a sound AUC is 0.5. One repeat of 5 folds,
+    beside the peer of `adhd200.accuracy`.
+    """
+    generator = np.random.default_rng(1)
+    with scratch([PEKING]) as folder:
+        rows = []
+        for person, scans in load_cohort(folder / "adhd200", Selection()).scans.items():
+            group, frames = [("control", (120, 232)), ("case", (60, 170))][generator.integers(2)]
+            series = read_series(scans[0].files["series"]).values[: generator.integers(*frames)]
+            np.save(folder / f"{person}.npy", series)
+            rows.append({"participant_id": person, "series": f"{person}.npy", "group": group})
+        data = folder / "people.csv"
+        pd.DataFrame(rows).to_csv(data, index=False)
+        result = run_study(data, folder / "out", target="group", control="control", repeats=1)
+        table = result.predictions[result.predictions["model"] == "connectivity"]
+        both = pd.concat([result.metrics, nilearn_metrics(data, result, table)])
+    yield from within_site(both, "auc", "Peking, random labels")
+
+
 def bench_connectivity() -> Iterator[Row]:
     """One fold of `connectivity` from series in memory: covariances, tangent space and ridge.
     Ours includes each person's own work, which a study does once for all folds. nilearn has the

@@ -17,8 +17,13 @@ MIN_FAMILIES_PER_SITE = 3
 class Harmoniser:
     """Centre each site, fill missing values with the site's mean and regress out confounds.
 
+    The length of the scans always counts as a confound: connectivity estimated from fewer frames
+    is weaker and more shrunken, so a model would tell short scans from long ones, not brains.
+
     An unseen site is centred on the training mean, never on the batch that it arrives in.
     ``means`` and ``confound_means`` have a row for each of ``sites`` and a last one for all others.
+    ``length_limits`` bound a person's departure from their site's mean length by those seen in
+    training, since a slope learned from small departures says nothing of large ones.
     """
 
     sites: list[str]
@@ -26,6 +31,7 @@ class Harmoniser:
     confound_coding: Tree
     confound_means: Array
     confound_slopes: Array
+    length_limits: list[float]
     scales: Array
 
     @classmethod
@@ -42,23 +48,23 @@ class Harmoniser:
         confounds = _encode(coding, people)
         confound_means = _site_means(confounds, numbers, len(sites))
         confounds = _centre(confounds, confound_means, numbers)
+        confounds[:, -1] *= people.differ_in_length
+        limits = [float(confounds[:, -1].min()), float(confounds[:, -1].max())]
         units = _spread(confounds)
-        slopes, scales = (
-            np.zeros((0, features.shape[1]), features.dtype),
-            np.ones(1, features.dtype),
-        )
-        if coding or standardise:
+        slopes = np.zeros((0, features.shape[1]), features.dtype)
+        scales = np.ones(1, features.dtype)
+        if confounds.any() or standardise:
             centred = _centre(features, means, numbers)
             inverse = np.linalg.pinv(confounds / units, rcond=1e-8) / units[:, None]
             slopes = inverse.astype(features.dtype) @ centred
             scales = _spread(centred) if standardise else scales
-        return cls(sites, means, coding, confound_means, slopes, scales)
+        return cls(sites, means, coding, confound_means, slopes, limits, scales)
 
     def transform(self, features: Array, people: People) -> Array:
         """Return the harmonised ``(n_people, n_features)``, which hold no NaN."""
         numbers = site_numbers(people.sites, self.sites)
         centred = _centre(features, self.means, numbers)
-        if self.confound_coding:
+        if self.confound_slopes.any():
             confounds = self._confounds(people, numbers).astype(centred.dtype)
             for rows in row_blocks(centred):
                 centred[rows] -= confounds[rows] @ self.confound_slopes
@@ -72,12 +78,17 @@ class Harmoniser:
         return np.hstack([np.eye(len(self.sites) + 1)[numbers], confounds / _spread(confounds)])
 
     def _confounds(self, people: People, numbers: Array) -> Array:
-        confounds = _encode(self.confound_coding, people)
-        return _centre(confounds, self.confound_means, numbers)
+        confounds = _centre(_encode(self.confound_coding, people), self.confound_means, numbers)
+        confounds[:, -1] = confounds[:, -1].clip(*self.length_limits)
+        return confounds
 
 
 def _encode(coding: Tree, people: People) -> Array:
-    return TableFeatures().transform(coding, people.confounds or [{}] * len(people.sites))
+    """The confounds as numbers, with the length last."""
+    n_people = len(people.sites)
+    lengths = np.full(n_people, np.nan) if people.lengths is None else people.lengths
+    table = TableFeatures().transform(coding, people.confounds or [{}] * n_people)
+    return np.column_stack([table, lengths])
 
 
 def _site_means(values: Array, numbers: Array, n_sites: int) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 from boldfold.report.results import Estimate
 
 UNDEFINED = "–"
+_MEASURED = {"mean_fd": "head motion", "log_frames": "scan length"}
 MAP_TITLES = {
     "falff": "fALFF",
     "reho": "ReHo",
@@ -60,8 +61,8 @@ def listing(names: Iterable[object], last_word: str = "and") -> str:
 
 
 def variables(names: Iterable[str]) -> str:
-    """List columns of the participants table, with motion under its plain name."""
-    return listing("head motion" if name == "mean_fd" else name for name in names)
+    """List columns of the participants table, and what the scans showed, by their plain names."""
+    return listing(_MEASURED.get(name, name) for name in names)
 
 
 def count(n: int, noun: str) -> str:

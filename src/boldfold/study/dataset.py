@@ -71,12 +71,14 @@ class Dataset:
 
     @cached_property
     def people(self) -> People:
-        """Sites, families and the confounds of ``--adjust``."""
+        """Sites, families, the confounds of ``--adjust`` and the lengths of the scans."""
+        n_frames = self.table["n_frames"]
         adjust = [name for name in self.cohort.selection.adjust if name != "site"]
         return People(
             self.table["site"].to_numpy(dtype=str),
             self.table["family"].to_numpy(dtype=str),
             self.phenotypes(adjust).to_dict("records") if adjust else (),
+            np.log(n_frames.where(n_frames > 0).to_numpy(dtype=float)),
         )
 
     def phenotypes(self, names: Iterable[str]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ held-out labels cannot reach a fit even through the cache.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -22,7 +22,7 @@ from boldfold.runtime import Entry, Task, fingerprint
 from boldfold.study.costs import features_bytes, fit_bytes
 from boldfold.study.plan import Outcome, Study
 
-VERSION = 1
+VERSION = 2
 N_INNER_FOLDS = 3
 NOBODY = np.array([], dtype=int)
 
@@ -161,7 +161,7 @@ def _fit_task(
     study: Study, model: Model, fold: Fold, members: list[tuple[str, Member]], columns: Array
 ) -> Task:
     people = study.dataset.people
-    people = people if model.is_imaging else replace(people, confounds=())
+    people = people if model.is_imaging else People(people.sites, people.families)
     train, test = people.take(fold.train), people.take(fold.test)
     outcomes = _training_outcomes(columns, fold)
     is_custom = isinstance(model.head, CustomHead)
@@ -262,7 +262,7 @@ def _training_outcomes(columns: Array, fold: Fold) -> Array:
 
 
 def _people_key(people: People) -> list[object]:
-    return [people.sites.tolist(), people.families.tolist(), repr(people.confounds)]
+    return [people.sites.tolist(), people.families.tolist(), repr(people.confounds), people.lengths]
 
 
 def _threads(step: object) -> int:

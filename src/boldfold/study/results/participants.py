@@ -36,6 +36,8 @@ def _demographics(dataset: Dataset, groups: pd.Series) -> Iterator[dict[str, Any
     """Counts of each text value, and means of each number, for all and for each group."""
     variables = dataset.phenotypes([*dataset.cohort.phenotypes, "mean_fd"])
     variables["site"] = dataset.table["site"]
+    if dataset.people.differ_in_length:
+        variables["frames"] = dataset.table["n_frames"]
     if score := dataset.cohort.selection.score:
         variables[score] = dataset.table["score"]
     subsets = {"all": variables} | {name: variables[groups == name] for name in _GROUPS.values()}

@@ -53,9 +53,11 @@ def write_performance(
 
 
 def nuisance_table(dataset: Dataset, names: Sequence[str], is_binary: bool) -> pd.DataFrame:
-    """The named phenotypes and motion, as far as they are known, without site or the outcome."""
+    """The named phenotypes, motion and scan length, where known; not the site or the outcome."""
     unwanted = ("site", None if is_binary else dataset.cohort.selection.score)
     table = dataset.phenotypes([name for name in [*names, "mean_fd"] if name not in unwanted])
+    if dataset.people.differ_in_length:
+        table["log_frames"] = dataset.people.lengths
     return table.dropna(axis="columns", how="all")
 
 
