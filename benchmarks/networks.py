@@ -137,7 +137,7 @@ def bench_brainsync() -> Iterator[Row]:
     """Simulated float32 runs on one thread, beside NumPy with SciPy's `orthogonal_procrustes`,
     which handles neither empty nor constant locations. The floor of `normalise` is a sum, a
     subtraction, a sum of squares and a product; that of `brainsync` is two matrix products and one
-    SVD; that of `prepare` is normalising, and one QR where it shortens the run.
+    SVD; that of `prepare` is normalising, and the QR or Gram matrix by which it shortens a run.
     """
     with threadpool_limits(1):
         for n_frames, n_locations in ((232, 116), (235, 22_000)):
@@ -152,9 +152,10 @@ def bench_brainsync() -> Iterator[Row]:
             yield Timing("brainsync", name, ours, "NumPy and SciPy", best(plain_brainsync, *pair))
             floor = best(bare_brainsync, *pair)
             yield Timing("brainsync", name, ours, "products and SVD", floor, is_floor=True)
-            floor = plain + (best(np.linalg.qr, pair[0], "r") if n_frames > n_locations else 0)
+            tall = best(np.linalg.qr, pair[0], "r") if n_frames > n_locations else None
+            floor = plain + (tall or best(np.matmul, pair[0], pair[0].T))
             ours = best(prepare, pair[:1])
-            yield Timing("prepare", name, ours, "normalising and QR", floor, is_floor=True)
+            yield Timing("prepare", name, ours, "bare steps", floor, is_floor=True)
         runs = plant_networks(8, 2000, RANK).cohort(100)
         ours, plain = (timed(partial(f, runs))[0] for f in (group_brainsync, plain_group_brainsync))
         yield Timing("group_brainsync", "simulated, 2,000 x 100 x 8", ours, "SciPy", plain)

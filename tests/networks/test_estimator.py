@@ -35,6 +35,13 @@ def synchronised(model, run):
     return polar(model.template_ @ run.T)[0] @ run
 
 
+def test_time_courses_are_those_planted_in_the_run(model):
+    run = RUNS[26]
+    planted = np.linalg.lstsq(TRUTH.spatial, run.T)[0]
+    found = model.time_courses(run)[:, match(TRUTH.spatial, model.decomposition_.spatial).columns]
+    assert np.abs(np.corrcoef(planted, found.T).diagonal(4)).min() > 0.95
+
+
 def test_planted_maps_are_recovered_from_runs_of_unequal_length(model):
     assert model.decomposition_.converged
     assert match(TRUTH.spatial, model.decomposition_.spatial).congruence.min() > 0.95

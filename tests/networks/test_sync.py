@@ -97,6 +97,15 @@ def test_prepare_averages_the_correlations_of_runs_by_their_lengths(lengths, n_l
     assert_allclose(prepared.T @ prepared, expected, atol=1e-5)
 
 
+def test_prepare_shortens_filtered_runs_and_keeps_their_correlations():
+    lengths = [60, 100]
+    runs = [noise(n, 20, seed=n) @ noise(20, 500, seed=n + 1) for n in lengths]
+    prepared = prepare([run.astype(np.float32) for run in runs])
+    expected = np.average([np.corrcoef(run.T) for run in runs], axis=0, weights=lengths)
+    assert len(prepared) == 42
+    assert_allclose(prepared.T @ prepared, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("shape", [(8, 8), (8, 20), (20, 8)])
 def test_the_rotation_is_the_polar_factor(shape):
     assert_allclose(rotation(noise(*shape)), polar(noise(*shape))[0], atol=1e-9)

@@ -8,6 +8,7 @@ from boldfold import InputError
 from boldfold.formats.images import read_image
 from boldfold.simulate import Design, write_map_cohort
 from boldfold.simulate.people import Spot
+from boldfold.simulate.tensors import plant_networks
 
 
 def test_a_study_writes_exactly_the_documented_files(cohort, study):
@@ -116,6 +117,34 @@ def test_planted_networks_get_their_names_and_directions(cohort, study):
     best = table.sort_values("match").groupby("name").last().loc[list(planted)]
     assert np.sign(best["effect"]).to_dict() == planted
     assert (best["q"] < 0.05).all()
+
+
+def test_without_a_rank_the_networks_are_described_where_most_repeat(tmp_path, study):
+    truth, rows = plant_networks(48, 60, 3, correlation=0), []
+    for person, run in enumerate(truth.cohort(90)):
+        np.save(tmp_path / f"{person}.npy", run)
+        rows.append([f"p{person:02d}", f"{person}.npy", ["control", "case"][person % 2]])
+    data = tmp_path / "people.csv"
+    pd.DataFrame(rows, columns=["participant_id", "series", "group"]).to_csv(data, index=False)
+    result = study(data, models="networks", folds=2)
+    curve, summary = result.table("networks/rank_curve"), result.table("networks/summary")
+    assert curve["rank"].tolist() == [2, 4, 6, 8]
+    assert len(summary) == curve.sort_values(["n_stable", "rank"])["rank"].iloc[-1]
+    assert summary["is_stable"].sum() >= 3
+    assert f"described_rank = {len(summary)}" in (result.out / "study.toml").read_text()
+    assert result.table("networks/time_courses").shape == (90, len(summary))
+    assert len(study(data, models="networks", folds=2, rank=8).table("networks/summary")) == 8
+
+
+def test_scans_that_differ_only_in_length_give_chance(cohort, study, metric):
+    manifest = cohort(n_participants=160, n_frames=100, n_regions=60, effect=0.0, suffix=".npy")
+    generator = np.random.default_rng(0)
+    for row in pd.read_csv(manifest, sep="\t").itertuples():
+        n_frames = generator.integers(*((40, 100) if row.group == "control" else (15, 60)))
+        np.save(manifest.parent / row.series, np.load(manifest.parent / row.series)[:n_frames])
+    result = study(manifest)
+    assert metric(result, "imaging")["value"] < 0.6
+    assert "log_frames" in result.table("tables/adjusted")["adjusted_for"].item()
 
 
 def test_exported_connectivity_is_the_fisher_z_of_the_series(cohort, study):

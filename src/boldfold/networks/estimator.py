@@ -21,7 +21,7 @@ from boldfold.networks.decomposition import (
     orient,
 )
 from boldfold.networks.sizes import template_length
-from boldfold.networks.sync import as_normalised, brainsync
+from boldfold.networks.sync import as_normalised, brainsync, rotation
 from boldfold.networks.template import learn_template, synchronise_in_basis, unit_rows
 
 Participants: TypeAlias = Array | Sequence[Array]
@@ -87,6 +87,16 @@ class TensorNetworks(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """
         check_is_fitted(self)
         return self._loadings(map(self._synchronised, self._runs(X, self.template_.shape)))
+
+    def time_courses(self, series: Array) -> Array:
+        """Return the networks' ``(n_frames, rank)`` time courses in the time of one run.
+
+        The decomposition's own are in the template's time, which is no one's clock. Give the run
+        itself, not what `prepare` made of it.
+        """
+        check_is_fitted(self)
+        series = self._runs([series], self.template_.shape)[0]
+        return rotation(self.template_ @ series.T).T @ self.decomposition_.temporal
 
     def export(self) -> Tree:
         """Return the fitted model as arrays and JSON values."""
@@ -164,8 +174,12 @@ class TensorNetworks(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         whiten = np.linalg.inv(root)
         if self.synchronise == "group":
             spatial = unit_rows(self.template_) @ spatial
-        products = (((temporal.T @ values) * spatial.T).sum(axis=1) for values in slices)
-        return np.array([nnls(root.T, whiten @ row)[0] for row in products]).reshape(-1, rank)
+        rows = []
+        for values in slices:
+            target = whiten @ ((temporal.T @ values) * spatial.T).sum(axis=1)
+            free = whiten.T @ target  # nearly always non-negative, and far cheaper
+            rows.append(free if free.min() >= 0 else nnls(root.T, target)[0])
+        return np.reshape(rows, (-1, rank))
 
 
 class _Runs(Sequence[Array]):

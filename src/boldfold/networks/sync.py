@@ -17,6 +17,9 @@ _DAMPING = 3e-6
 
 _MOMENTUM = 0.8
 
+_WIDE = 4
+"""With this many locations for each frame, a run's products cost more than shortening it."""
+
 
 def normalise(series: Array) -> Array:
     """Centre each location and scale it to unit Euclidean norm.
@@ -64,8 +67,9 @@ def as_normalised(series: Array) -> Array:
 def prepare(runs: Sequence[Array]) -> Array:
     """Join one participant's runs into the smallest series that synchronises as they do.
 
-    Each run is normalised by itself and weighs as much as it has frames. With more frames than
-    locations the result is shortened, by a rotation of time that keeps every correlation.
+    Each run is normalised by itself and weighs as much as it has frames. The result is shortened,
+    by a rotation of time that keeps every correlation, where it has more frames than locations or
+    where a filter has left far fewer independent frames than frames.
 
     Parameters
     ----------
@@ -78,11 +82,12 @@ def prepare(runs: Sequence[Array]) -> Array:
     """
     runs = [normalise(run) for run in runs]
     n_locations = _count_locations(runs)
-    joined = runs[0] if len(runs) == 1 else np.vstack([run * len(run) ** 0.5 for run in runs])
+    parts = [_independent_frames(run) for run in runs]
+    joined = parts[0]
+    if len(runs) > 1:
+        joined = np.vstack([part * len(run) ** 0.5 for part, run in zip(parts, runs, strict=True)])
     if len(joined) > n_locations + 1:
-        # The last columns of this Q are orthogonal to the constant, so the result stays centred.
-        centred_frames = np.linalg.qr(np.ones((n_locations + 1, 1)), mode="complete").Q[:, 1:]
-        joined = centred_frames @ np.linalg.qr(joined, mode="r")
+        joined = _centred_frames(n_locations) @ np.linalg.qr(joined, mode="r")
     return as_normalised(joined)
 
 
@@ -170,6 +175,22 @@ def rotation(cross: Array) -> Array:
     shares = squares.clip(0) / squares[-1]
     gains = shares**1.5 / (shares**2 + _DAMPING**4) / np.sqrt(squares[-1])
     return ((directions * gains) @ directions.T @ precise).astype(cross.dtype, copy=False)
+
+
+def _independent_frames(run: Array) -> Array:
+    """Drop the directions of time in which a wide, normalised run holds only rounding error."""
+    if run.shape[1] < _WIDE * len(run):
+        return run
+    squares, directions = np.linalg.eigh(run @ run.T)
+    directions = directions[:, squares > 1e-6 * squares[-1]]
+    if not 0 < directions.shape[1] < 0.9 * len(run):
+        return run
+    return (_centred_frames(directions.shape[1]) @ directions.T).astype(run.dtype) @ run
+
+
+def _centred_frames(count: int) -> Array:
+    """``(count + 1, count)`` orthonormal columns that sum to 0, and so keep a series centred."""
+    return np.linalg.qr(np.ones((count + 1, 1)), mode="complete").Q[:, 1:]
 
 
 def _count_locations(runs: Sequence[Array]) -> int:

@@ -45,6 +45,11 @@ def networks(results: Results, gallery: Gallery, folder: str = "networks") -> It
         f"synchronised series. {tested} They were fitted on everyone, so they describe the cohort "
         "and are unsafe to cross-validate."
     )
+    if fit.rank != (n_predicting := results.settings.get("rank", fit.rank)):
+        yield Text(
+            f"The networks model predicts from {n_predicting} networks. This section describes "
+            "the number at which most of them repeat; --rank sets both."
+        )
     if not fit.converged:
         yield Text(
             "The decomposition did not converge, or two of its networks are nearly the same. "
@@ -79,12 +84,9 @@ def _name(row: Any) -> str:
 def _maps(results: Results, gallery: Gallery, folder: str, rows: list[Any]) -> Iterator[Block]:
     draw = _map_drawer(results.folder / folder)
     courses, unstable = results.table(f"{folder}/time_courses"), []
-    time = "the reference participant's time"
-    if folder == "networks":
-        time = "the group template's rotated time, which is no clock: do not read its shape"
     yield Text(
         "Each map is scaled to its own peak, red above its mean and blue below, with weak values "
-        f"left out. Under it is the time course, in {time}."
+        "left out. Under it is its time course over the frames of the first participant's run."
         if draw
         else "The places of these locations are unknown, so only the time courses are drawn. "
         "For region series, --atlas gives the networks their maps and names."

@@ -41,7 +41,8 @@ def analyse(
     write_permutation(results[0], folder)
     write_saliency(study, results[0], folder)
     if "networks" in results[0].final:
-        write_networks(study, folder / "networks")
+        rank = write_networks(study, folder / "networks")
+        settings = settings.model_copy(update={"described_rank": rank})
     if preset:
         preset.write_paper_results(study, folder)
 

@@ -120,6 +120,7 @@ def plan_study(
         "models": tuple(name for name in names if name in IMAGING_INPUTS),
         "cv": scheme,
         "rank": rank if "networks" in names else settings.rank,
+        "described_rank": settings.described_rank or settings.rank,
     }
     return Study(settings.model_copy(update=resolved), dataset, runner, folds, outcomes, options)
 

@@ -65,6 +65,7 @@ class Settings(BaseModel):
     folds: int = Field(default=5, ge=2)
     repeats: int = Field(default=3, ge=1)
     rank: int | None = Field(default=None, ge=1)
+    described_rank: int | None = Field(default=None, ge=1)
     permutations: int = Field(default=199, ge=0, le=100_000)
     tr: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     atlas: File | None = None

@@ -1,5 +1,6 @@
 """``networks/``: the networks of the whole cohort, their stability, and what they go with."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -15,8 +16,10 @@ from boldfold.formats.tables import write_table
 from boldfold.models.catalogue import MODELS
 from boldfold.networks.naming import name_networks
 from boldfold.spaces.locations import Locations
-from boldfold.study.folds import NOBODY, features_task
+from boldfold.study.dataset import assemble
+from boldfold.study.folds import NOBODY, everyone, features_task
 from boldfold.study.plan import Study
+from boldfold.study.recipe import participant_tasks
 from boldfold.study.results.features import describe
 from boldfold.study.results.performance import nuisance_table
 
@@ -25,36 +28,65 @@ UNSAFE TO CROSS-VALIDATE. These networks, and so every participant's loadings, w
 whole cohort. They are for description. The predictions of the study do not use them: each fold
 learns networks of its own.
 """
-_RANK_SHARES = (0.25, 0.5, 0.75)
+_RANK_SHARES, _N_SPLITS = (0.25, 0.5, 0.75, 1), 3
 _SIDE_ENTITIES = {"left": "_hemi-L", "right": "_hemi-R"}
 
 
-def write_networks(study: Study, folder: Path) -> None:
-    """Describe the default decomposition of everyone."""
-    rank, people = study.options.rank, study.dataset.people
-    splits = networks.split_halves(people.families, sites=people.sites, seed=study.settings.seed)
-    lower_ranks = sorted({round(rank * share) for share in _RANK_SHARES} - {0, rank})
-    jobs = [(rank, np.arange(len(people.sites)))]
-    jobs += [(rank, half) for split in splits for half in split]
-    jobs += [(lower, half) for lower in lower_ranks for half in splits[0]]
+def write_networks(study: Study, folder: Path) -> int:
+    """Describe a decomposition of everyone, and return its rank.
+
+    Unless it is set, that is the rank at which most networks repeat in one split of the cohort.
+    Their stability is then measured in other splits.
+    """
+    settings, people, most = study.settings, study.dataset.people, study.options.rank
+    trial, *splits = networks.split_halves(
+        people.families, sites=people.sites, n_splits=1 + _N_SPLITS, seed=settings.seed
+    )
+    ranks = sorted({round(most * share) for share in _RANK_SHARES} - {0})
+    fits = _decompose(study, [(rank, half) for rank in ranks for half in trial], "Trying ranks")
+    points = [
+        networks.rank_point(_map_pairs(pair), [_fit(half)["explained_variance"] for half in pair])
+        for pair in zip(fits[::2], fits[1::2], strict=True)
+    ]
+    write_table(pd.DataFrame(map(asdict, points)), folder / "rank_curve.tsv")
+    rank = settings.described_rank or max(points, key=lambda p: (p.n_stable, p.rank)).rank
+
+    samples = [everyone(study).train, *(half for split in splits for half in split)]
+    whole, *halves = _decompose(study, [(rank, rows) for rows in samples], "Testing stability")
+    stability = networks.network_stability(_fit(whole)["spatial"], _map_pairs(halves))
+    courses = networks.TensorNetworks.restore(whole["state"]).time_courses(_first_run(study))
+    fit = _fit(whole) | {"temporal": courses}
+    describe_networks(study, fit, whole["rows"][0], folder, stability=stability)
+    return rank
+
+
+def _decompose(study: Study, jobs: Sequence[tuple[int, Array]], label: str) -> list[Tree]:
+    """Fit each rank to its rows."""
     tasks = [
         features_task(
-            study, MODELS["networks"](replace(study.options, rank=r), True), rows, NOBODY, NOBODY
+            study, MODELS["networks"](replace(study.options, rank=rank), True), rows, NOBODY, NOBODY
         )
-        for r, rows in jobs
+        for rank, rows in jobs
     ]
-    whole, *halves = [e.load() for e in study.runner.run(tasks, label="Testing stability")]
-    fit = whole["state"]["decomposition"]
-    fits = [half["state"]["decomposition"] for half in halves]
-    pairs = list(zip(fits[::2], fits[1::2], strict=True))
-    maps = [(a["spatial"], b["spatial"]) for a, b in pairs]
-    stability = networks.network_stability(fit["spatial"], maps[: len(splits)])
-    points = [
-        asdict(networks.rank_point([maps[i]], [each["explained_variance"] for each in pairs[i]]))
-        for i in [*range(len(splits), len(pairs)), 0]
-    ]
-    write_table(pd.DataFrame(points), folder / "rank_curve.tsv")
-    describe_networks(study, fit, whole["rows"][0], folder, stability=stability)
+    return [entry.load() for entry in study.runner.run(tasks, label=label)]
+
+
+def _fit(features: Tree) -> Tree:
+    return features["state"]["decomposition"]
+
+
+def _map_pairs(halves: Sequence[Tree]) -> list[tuple[Array, Array]]:
+    maps = [_fit(half)["spatial"] for half in halves]
+    return list(zip(maps[::2], maps[1::2], strict=True))
+
+
+def _first_run(study: Study) -> Array:
+    """The first participant's first run, frame by frame, as the stored series no longer have it."""
+    dataset, cache, person = study.dataset, study.runner.cache, study.dataset.ids[0]
+    cohort = replace(dataset.cohort, scans={person: dataset.cohort.scans[person]})
+    recipe = replace(dataset.recipe, inputs=dataset.recipe.inputs | {"paper_series"})
+    entries = {person: cache.entry(participant_tasks(cohort, recipe, cache)[person])}
+    return assemble(cohort, recipe, entries, dataset.ground).inputs["paper_series"][0]
 
 
 def describe_networks(
