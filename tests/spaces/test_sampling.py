@@ -117,3 +117,11 @@ def test_an_image_without_labels_is_refused(volume):
 def test_repeated_and_missing_region_names_become_distinct(labels):
     atlas = load_atlas(GRID.image(labels), names={7: "insula", 30: "insula"})
     assert atlas.names == ("insula_7", "insula_30", "2001")
+
+
+def test_the_real_aal_atlas_gets_names_that_fit_its_anatomy(unpack):
+    atlas = load_atlas(nib.load(unpack("adhd200-peking") / "adhd200/templates/aal_mask_pad.nii.gz"))
+    places = dict(zip(atlas.names, atlas.coordinates_mm, strict=True))
+    assert all(x < 0 for name, (x, _, _) in places.items() if name.endswith("_L"))
+    assert all(x > 0 for name, (x, _, _) in places.items() if name.endswith("_R"))
+    assert places["Frontal_Sup_L"][1] > places["Precentral_L"][1] > places["Calcarine_L"][1]

@@ -141,6 +141,18 @@ def test_dparsf(check, tmp_path):
     assert people["mean_fd"].tolist() == pytest.approx(0.1 + np.arange(N_PEOPLE) / 100)
 
 
+def test_dparsfs_atlases_side_by_side_give_the_regions_of_one(check, tmp_path):
+    folder, ids = tmp_path / "data", [f"Sub_{row:03}" for row in range(N_PEOPLE)]
+    write_groups(folder, ids)
+    for row, person in enumerate(ids):
+        others = np.random.default_rng(row).standard_normal((60, [1568, 1833][row % 3 % 2] - 116))
+        signals = np.hstack([planted_series(row, 60, 116), others])
+        path = folder / f"Results/ROISignals_FunImgARCWF/ROISignals_{person}.mat"
+        savemat(place(path), {"ROISignals": signals})
+    check(folder, ["connectivity"])
+    assert len(pd.read_csv(tmp_path / "out/features/regions.tsv", sep="\t")) == 116
+
+
 def test_r_fmri_maps(check, tmp_path):
     folder = tmp_path / "data"
     place(folder / "PhenotypicData.csv").write_text(adhd200_table(lambda cell: f"'{cell}'"))

@@ -11,6 +11,7 @@ import numpy as np
 
 from boldfold.arrays import Array, Tree
 from boldfold.errors import InputError
+from boldfold.spaces.aal import AAL_NAMES
 from boldfold.spaces.grids import MNI_1P5MM, Grid
 from boldfold.spaces.published import (
     NETWORKS,
@@ -135,7 +136,8 @@ def load_atlas(image: Any = None, *, names: Mapping[int, str] | None = None) -> 
     image
         A 3D nibabel image in MNI space, on any grid, with whole numbers and 0 for the background.
     names
-        Names by label value. A region without one is named by its value.
+        Names by label value. A region without one is named by its value, unless the values are
+        those of AAL.
 
     Examples
     --------
@@ -158,7 +160,8 @@ def load_atlas(image: Any = None, *, names: Mapping[int, str] | None = None) -> 
     labels, regions = np.unique(whole, return_inverse=True)
     volume = np.zeros(stored.shape, dtype=np.min_scalar_type(len(labels)))
     volume[inside] = regions + 1
-    given = {label: (names or {}).get(label) or str(label) for label in labels.tolist()}
+    names = names or (AAL_NAMES if set(labels.tolist()) == set(AAL_NAMES) else {})
+    given = {label: names.get(label) or str(label) for label in labels.tolist()}
     uses = Counter(given.values())
     distinct = (name if uses[name] == 1 else f"{name}_{label}" for label, name in given.items())
     return Atlas(tuple(distinct), tuple(given), Grid.of(image), volume)

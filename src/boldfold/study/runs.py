@@ -8,6 +8,7 @@ import numpy as np
 from boldfold.arrays import Array, Tree
 from boldfold.cohort import Scan
 from boldfold.errors import InputError
+from boldfold.formats.dparsf import one_atlas
 from boldfold.formats.series import read_series
 from boldfold.formats.surfaces import is_surface
 from boldfold.spaces.locations import Locations, vertex_locations
@@ -98,6 +99,11 @@ def _read_bold(scan: Scan, recipe: Recipe, outputs: frozenset[str], run: Run) ->
 def _read_series(scan: Scan, recipe: Recipe, run: Run) -> None:
     path = scan.files["series"]
     sheet, tr_seconds = _read_sheet(path, scan.files.get("series_right"), scan.frames)
+    n_regions = len(read_atlas(recipe.atlas).names) if recipe.atlas else None
+    if found := one_atlas(path, sheet.columns.count, n_regions):
+        name, columns = found
+        sheet = Sheet(sheet.values[:, columns], Columns(len(columns)), sheet.source)
+        run.notes.append(f"Of DPARSF's atlases, the {len(columns)} regions of {name} are used.")
     run.tr_seconds, run.n_frames = run.tr_seconds or tr_seconds, len(sheet.values)
     values, unfiltered = sheet.values, None
     if "confounds" in scan.files:
