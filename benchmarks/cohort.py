@@ -11,7 +11,7 @@ import pandas as pd
 from benchmarks.harness import Row, Timing, scratch, timed
 from boldfold.cohort import DataDescription, Selection, load_cohort
 from boldfold.formats.series import read_series
-from boldfold.formats.tables import read_result, read_table, write_table
+from boldfold.formats.tables import read_columns, read_result, write_table
 
 
 def bench_read_series() -> Iterator[Row]:
@@ -65,7 +65,7 @@ def bench_tables() -> Iterator[Row]:
                     partial(people.to_csv, index=False, sep="\t"),
                 ),
                 (read_result, "read_csv", partial(pd.read_csv, sep="\t")),
-                (read_table, "read_csv", partial(pd.read_csv, sep="\t", dtype=str)),
+                (read_columns, "read_csv", partial(pd.read_csv, sep="\t", dtype=str)),
             ]:
                 seconds = [timed(partial(each, path), n_runs=3)[0] for each in (ours, floor)]
                 task = f"`{getattr(ours, 'func', ours).__name__}`"

@@ -30,8 +30,10 @@ def read(tmp_path, content, name="table.csv"):
         ',participant_id , site ,age,,\n,="01", "New York", 12 ,,\n,\'1\',Köln,,,\n',
         "participant_id,site,age\n01,New York,12\nparticipant_id,site,age\n1,Köln,\n",
         'participant_id  site  age\n01  "New York"  12\n1  Köln\n',
+        "```csv\nparticipant_id,site,age\n01,New York,12\n1,Köln,\n```\n",
+        "| participant_id | site | age |\n|:--|---|--:|\n| 01 | New York | 12 |\n| 1 | Köln | |\n",
     ],
-    ids=["tsv", "bom", "cr", "sep", "title", "padding", "joined", "aligned"],
+    ids=["tsv", "bom", "cr", "sep", "title", "padding", "joined", "aligned", "fence", "rule"],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
     assert read(tmp_path, content) == CLEAN

@@ -14,7 +14,7 @@ import numpy as np
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
-from boldfold.formats.text import DELIMITERS, MISSING_WORDS, name_key, read_text, split_rows
+from boldfold.formats.text import DELIMITERS, MISSING_WORDS, name_key, read_lines, split_rows
 
 MOTION_COLUMNS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 MAX_BYTES = 250_000_000
@@ -102,7 +102,7 @@ def read_confounds(path: Path) -> Confounds:
 
 
 def _read_rows(path: Path) -> list[list[str]]:
-    lines = read_text(path, max_bytes=MAX_BYTES).splitlines()
+    lines = read_lines(path, max_bytes=MAX_BYTES)
     if path.suffix == ".txt":  # MATLAB pads numbers with spaces, tabs or both
         lines = [line.expandtabs(1) for line in lines]
     first = next((line for line in lines if line.strip()), "")

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic_core import from_json
+import orjson
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
-from boldfold.formats.text import MISSING_WORDS, check_file, name_key, read_text, split_rows
+from boldfold.formats.text import MISSING_WORDS, check_file, name_key, read_lines, split_rows
 
 MAX_SERIES_BYTES = 1_000_000_000
 MAX_FRAMES = 20_000
@@ -100,15 +100,14 @@ def _read_array(path: Path, frames: str) -> Array:
 
 
 def _read_delimited(path: Path, frames: str) -> tuple[Array, tuple[str, ...] | None]:
-    text = read_text(path, max_bytes=MAX_SERIES_BYTES)
-    lines = [line for line in text.split("\n") if line.strip(' \t,;"')]
+    lines = [line for line in read_lines(path, max_bytes=MAX_SERIES_BYTES) if line.strip(' \t,;"')]
     body = [line for line in lines if not _COMMENT.match(line)]
     if len(body) < 2:
         raise InputError(f"{path} holds no frames, at most a header. Export it again.")
     delimiter = _delimiter(body[len(body) // 2])
     header, n_labels, n_columns, body = _layout(path, lines[0], body, delimiter)
     _check_shape(path, (len(body), n_columns - n_labels), frames)
-    if len(body) * (n_columns - n_labels - 1) > len(text):
+    if len(body) * (n_columns - n_labels - 1) > sum(map(len, lines)):
         raise InputError(f"{path} has rows of very different lengths. Export it again.")
     values = _parse(path, body, delimiter, n_labels, n_columns)
     corner, names = header[:n_labels], header[n_labels:]
@@ -205,24 +204,23 @@ def _is_numbering(row: Array) -> bool:
 def _parse(path: Path, lines: list[str], delimiter: str, n_labels: int, n_columns: int) -> Array:
     """Return the numbers, of shape (n_lines, n_columns - n_labels).
 
-    A line of plain numbers is all but a JSON array, and pydantic's parser reads those three times
-    as fast as ``numpy.loadtxt``. Any other line is read cell by cell.
+    A line of plain numbers is all but a JSON array, and orjson reads those several times as
+    fast as ``numpy.loadtxt``. Any other line is read cell by cell.
     """
-    values = np.empty((len(lines), n_columns - n_labels))
-    pack_into = struct.Struct(f"{values.shape[1]}d").pack_into
-    for index, (line, row) in enumerate(zip(lines, values, strict=True)):
-        numbers = line.split(delimiter.strip(" ") or None, n_labels)[-1]
+    pack, packed = struct.Struct(f"{n_columns - n_labels}d").pack, bytearray()
+    separator = delimiter.strip(" ") or None
+    for number, line in enumerate(lines, start=1):
+        numbers = line.split(separator, n_labels)[-1]
         if delimiter == " ":
             numbers = " ".join(numbers.split())
         if delimiter != ",":
             numbers = numbers.replace(",", ".").replace(delimiter, ",")
         try:
-            pack_into(row.data, 0, *from_json(f"[{numbers}]"))
+            packed += pack(*orjson.loads(f"[{numbers}]"))
         except (ValueError, struct.error):
-            row[:] = _parse_cells(
-                path, index + 1, _split(path, line, delimiter), n_labels, n_columns
-            )
-    return values
+            cells = _split(path, line, delimiter)
+            packed += pack(*_parse_cells(path, number, cells, n_labels, n_columns))
+    return np.frombuffer(packed).reshape(len(lines), n_columns - n_labels)
 
 
 def _parse_cells(

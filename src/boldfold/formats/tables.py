@@ -5,8 +5,8 @@ import hashlib
 import io
 import re
 import zipfile
-from collections.abc import Collection
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -32,15 +32,21 @@ _TEXT_COLUMN = re.compile(
 # Besides formulas, what the reader would take for an escape or for a missing cell.
 _NEEDS_ESCAPE = re.compile(r"(?![+-]?\d+(\.\d*)?\Z)(\s*[=+\-@]|['\t\r]|n/a\Z)")
 _WRAPPED = re.compile(r"""'([^']*)'|="(.*)"|'([=+\-@'\d].*)""")
+_MARKDOWN_LINE = re.compile(r"^( *```\w*[ \t,;]*|(?=.*---)[-|:+ ]+)$", re.MULTILINE)
 
 
-def read_table(
+def read_table(path: Path, *, expected: Collection[str] = ()) -> pd.DataFrame:
+    """Return :func:`read_columns` as a frame."""
+    return pd.DataFrame(read_columns(path, expected=expected), dtype=str)
+
+
+def read_columns(
     path: Path, *, expected: Collection[str] = (), encoding: str = "utf-8-sig"
-) -> pd.DataFrame:
+) -> dict[str, list[str]]:
     """Read a TSV, CSV or XLSX table as text, however a spreadsheet saved it.
 
     The delimiter is found from the content. Titles above the header, empty rows and columns,
-    repeats of the header and the space around cells are dropped.
+    repeats of the header, Markdown's fences and rules, and the space around cells are dropped.
 
     Parameters
     ----------
@@ -54,34 +60,59 @@ def read_table(
 
     Returns
     -------
-    DataFrame
-        Every cell a ``str``; an empty cell is ``""``.
+    dict
+        The cells under each name; an empty cell is ``""``.
     """
     keys = {name_key(name) for name in expected}
     if path.suffix.lower() in {".xls", ".ods", ".sav", ".numbers"}:
         raise InputError(f"{path} is in a format that is not read. Save it as .xlsx or CSV UTF-8.")
-    if path.suffix.lower() in {".xlsx", ".xlsm"}:
-        cells = _worksheet_cells(path, keys)
-    else:
-        cells = _text_cells(path, keys, encoding)
-    rows = {number: row for number, row in enumerate(map(_clean_row, cells), start=1) if any(row)}
-    if not rows:
+    is_workbook = path.suffix.lower() in {".xlsx", ".xlsm"}
+    rows = _worksheet_rows(path, keys) if is_workbook else _text_rows(path, keys, encoding)
+    numbered = enumerate(rows, start=1)
+    filled = ((number, row) for number, row in numbered if any(map(_clean, row)))
+    leading = list(islice(filled, _N_LEADING_ROWS))
+    if not leading:
         raise InputError(f"{path} holds no table, only empty cells. Export it again.")
-    start = _header_position(list(islice(rows.values(), _N_LEADING_ROWS)), keys)
-    (_, header), *body = islice(rows.items(), start, None)
-    for number, row in body:
-        if len(row) > len(header) and any(row[len(header) :]):
+    start = _header_position([_clean_all(row) for _, row in leading], keys)
+    header = _clean_all(leading[start][1])
+    named: dict[str, list[str]] = {}
+    columns = _body_columns(path, header, chain(leading[start + 1 :], numbered))
+    for number, (name, cells) in enumerate(zip(header, columns, strict=True), start=1):
+        if name or any(cells):
+            name = " ".join(name.split()) or f"column {number}"
+            if named.setdefault(name, cells) is not cells and named[name] != cells:
+                raise InputError(f"{path} has two different columns named {name!r}. Rename one.")
+    return named
+
+
+def _body_columns(
+    path: Path, header: list[str], numbered_rows: Iterable[tuple[int, list[str]]]
+) -> list[list[str]]:
+    """Return the cells under each of the header's, without empty rows and repeats of it."""
+    width = len(header)
+    cells: list[str] = []
+    for number, row in numbered_rows:
+        if len(row) == width:
+            cells += row
+        elif any(map(_clean, row[width:])):
             raise InputError(
-                f"{path}, row {number}, has {len(row)} cells under a header of {len(header)}. "
+                f"{path}, row {number}, has {len(row)} cells under a header of {width}. "
                 "Put quotes around cells that hold the delimiter."
             )
-    return _to_frame(path, header, [row for _, row in body if row != header])
+        elif any(row):
+            cells += row[:width] + [""] * (width - len(row))
+    columns = [_clean_all(cells[position::width]) for position in range(width)]
+    if all(columns[0]) and header[0] not in columns[0]:
+        return columns
+    is_data = [any(row) and list(row) != header for row in zip(*columns, strict=True)]
+    return [list(compress(column, is_data)) for column in columns]
 
 
-def _clean_row(row: list[str]) -> list[str]:
-    joined = "".join(row)
-    is_plain = joined.isascii() and not (" " in joined or "'" in joined or "=" in joined)
-    return row if is_plain and joined.isprintable() else [_clean(cell) for cell in row]
+def _clean_all(cells: list[str]) -> list[str]:
+    joined = "".join(cells)
+    # The marks that matter to `_clean`, among them all that ASCII has for space.
+    is_plain = joined.isascii() and not any(mark in joined for mark in "'= \t\n\r\v\f")
+    return cells if is_plain else [_clean(cell) for cell in cells]
 
 
 def _clean(cell: str) -> str:
@@ -92,8 +123,31 @@ def _clean(cell: str) -> str:
     return cell if cell.isascii() else cell.strip("\ufeff\u200b")
 
 
-def _text_cells(path: Path, keys: set[str], encoding: str) -> list[list[str]]:
-    lines = io.StringIO(read_text(path, max_bytes=MAX_TABLE_BYTES, encoding=encoding)).readlines()
+def _text_rows(path: Path, keys: set[str], encoding: str) -> Iterator[list[str]]:
+    text = read_text(path, max_bytes=MAX_TABLE_BYTES, encoding=encoding)
+    if "`" in text or "|" in text:
+        text = _MARKDOWN_LINE.sub("", text)
+    lines = text.split("\n")
+    delimiter = _delimiter(lines, keys)
+    if '"' not in text and delimiter != " ":  # twice as fast as the csv module
+        return (line.split(delimiter) for line in lines)
+    return _quoted_rows(path, text, delimiter)
+
+
+def _quoted_rows(path: Path, text: str, delimiter: str) -> Iterator[list[str]]:
+    n_read = 0
+    try:
+        for row in split_rows(io.StringIO(text), delimiter, strict=True):
+            n_read += 1
+            yield row
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, row {n_read + 1}, cannot be split into cells ({error}). "
+            "Look for a stray quotation mark."
+        ) from error
+
+
+def _delimiter(lines: list[str], keys: set[str]) -> str:
     leading = list(islice((line for line in lines if line.strip()), _N_LEADING_ROWS))
 
     def fit(delimiter: str) -> tuple[bool, int]:
@@ -105,19 +159,11 @@ def _text_cells(path: Path, keys: set[str], encoding: str) -> list[list[str]]:
         n_regular = n_regular_rows(rows) if delimiter != " " else 0
         return any(_names_any(row, keys) for row in rows), n_regular
 
-    cells: list[list[str]] = []
-    try:
-        for row in split_rows(lines, max(DELIMITERS, key=fit), strict=True):
-            cells.append(row)
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, row {len(cells) + 1}, cannot be split into cells ({error}). "
-            "Look for a stray quotation mark."
-        ) from error
-    return cells
+    sample = "".join(leading)
+    return max((mark for mark in DELIMITERS if mark == "\t" or mark in sample), key=fit)
 
 
-def _worksheet_cells(path: Path, keys: set[str]) -> list[list[str]]:
+def _worksheet_rows(path: Path, keys: set[str]) -> list[list[str]]:
     """Return the first worksheet that names an expected column, or else the first of all."""
     import openpyxl
 
@@ -160,43 +206,24 @@ def _header_position(rows: list[list[str]], keys: set[str]) -> int:
     return next((position for position in full if _names_any(rows[position], keys)), full[0])
 
 
-def _to_frame(path: Path, header: list[str], body: list[list[str]]) -> pd.DataFrame:
-    for row in body:
-        if len(row) != len(header):
-            row[len(header) :] = [""] * (len(header) - len(row))
-    flat = list(chain.from_iterable(body))
-    named: dict[str, list[str]] = {}
-    for number, name in enumerate(header, start=1):
-        cells = flat[number - 1 :: len(header)]
-        if name or any(cells):
-            name = " ".join(name.split()) or f"column {number}"
-            if named.setdefault(name, cells) != cells:
-                raise InputError(f"{path} has two different columns named {name!r}. Rename one.")
-    return pd.DataFrame(named, dtype=str)
-
-
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write a TSV file atomically, without the index and with ``n/a`` for missing values.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, in the header too.
     :func:`read_result` takes it off again.
     """
-    safe = frame.rename(columns=escape_cell)
-    for position, dtype in enumerate(frame.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(position, frame.iloc[:, position].map(escape_cell))
+    texts = set(map(str, frame.columns))
+    worded = [i for i, dtype in enumerate(frame.dtypes) if not pd.api.types.is_numeric_dtype(dtype)]
+    for position in worded:
+        texts.update(map(str, frame.iloc[:, position].tolist()))
+    if any(map(_NEEDS_ESCAPE.match, texts)):
+        frame = frame.rename(columns=escape_cell)
+        for position in worded:
+            frame.isetitem(position, frame.iloc[:, position].map(escape_cell))
     # The csv module quotes only the line breaks of its own terminator.
-    has_return = any("\r" in str(name) for name in frame.columns) or any(
-        "\r" in str(cell) for cell in safe.select_dtypes(exclude="number").to_numpy().ravel()
-    )
+    ending = "\r\n" if "\r" in "".join(texts) else "\n"
     with atomic_path(path) as temporary:
-        safe.to_csv(
-            temporary,
-            sep="\t",
-            na_rep="n/a",
-            index=False,
-            lineterminator="\r\n" if has_return else "\n",
-        )
+        frame.to_csv(temporary, sep="\t", na_rep="n/a", index=False, lineterminator=ending)
 
 
 def read_result(path: Path) -> pd.DataFrame:
@@ -205,18 +232,22 @@ def read_result(path: Path) -> pd.DataFrame:
     IDs, sites, families, scopes and the names of models, regions and networks stay text even
     where they look like numbers.
     """
-    options: dict[str, Any] = {"sep": "\t", "keep_default_na": False, "na_values": ["n/a"]}
     try:
-        names = pd.read_csv(path, nrows=0, **options).columns
+        content = path.read_bytes()
+        names = io.BytesIO(content).readline().decode().rstrip("\r\n").split("\t")
         frame = pd.read_csv(
-            path,
+            io.BytesIO(content),
+            sep="\t",
             dtype={name: str for name in names if _TEXT_COLUMN.fullmatch(name)},
+            keep_default_na=False,
+            na_values=["n/a"],
             skip_blank_lines=False,
             low_memory=False,
-            **options,
         )
     except (OSError, ValueError) as error:
         raise InputError(f"{path} is not a readable result table: {error}") from error
+    if b"'" not in content:
+        return frame
     for name, dtype in frame.dtypes.items():
         if not pd.api.types.is_numeric_dtype(dtype):
             frame[name] = frame[name].map(_unescape).astype(dtype)

@@ -4,7 +4,9 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from boldfold.errors import InputError
 
@@ -16,6 +18,8 @@ MISSING_WORDS = frozenset(
 
 DELIMITERS = "\t;,| "
 """In order of preference: a comma may be a decimal mark, and a space part of a name."""
+
+_PUNCTUATION = re.compile(r"[\W_]+")
 
 
 def check_file(path: Path, *, max_bytes: int) -> None:
@@ -36,13 +40,25 @@ def check_file(path: Path, *, max_bytes: int) -> None:
 
 def read_text(path: Path, *, max_bytes: int, encoding: str = "utf-8-sig") -> str:
     """Return the text of a file, with every kind of line ending as ``\\n``."""
+    with _open_text(path, max_bytes, encoding) as file:
+        return file.read()
+
+
+def read_lines(path: Path, *, max_bytes: int) -> list[str]:
+    """Return the lines of a file without their endings, never holding its text twice."""
+    with _open_text(path, max_bytes, "utf-8-sig") as file:
+        return [line.removesuffix("\n") for line in file]
+
+
+@contextmanager
+def _open_text(path: Path, max_bytes: int, encoding: str) -> Iterator[TextIO]:
     check_file(path, max_bytes=max_bytes)
     try:
-        return path.read_text(encoding=encoding)
+        with path.open(encoding=encoding) as file:
+            yield file
     except UnicodeDecodeError as error:
         raise InputError(
-            f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8; in Excel, choose "
-            '"CSV UTF-8".'
+            f'{path} is not UTF-8 text. Save it as UTF-8; in Excel, choose "CSV UTF-8".'
         ) from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
@@ -68,4 +84,4 @@ def name_key(name: str) -> str:
     >>> name_key(" Hyper/Impulsive ")
     'hyper_impulsive'
     """
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_") or name
+    return _PUNCTUATION.sub("_", name.casefold()).strip("_") or name
