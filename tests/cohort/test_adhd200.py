@@ -196,3 +196,19 @@ def test_athena_4d_images_are_named_as_unused(put, tmp_path):
     put("NYU/0010001/sfnwmrda0010001_session_1_rest_1.nii.gz")
     people = load_cohort(tmp_path, Selection(require_outcome=False)).people
     assert "rest_1.nii.gz is a 4D image" in people.loc["0010001", "reason"]
+
+
+def test_the_r_fmri_maps_table_needs_no_options(put, tmp_path):
+    people = {"ADHD200_NYU_0010001": 0, "ADHD200_Peking_1_1056121": 1, "ADHD200_KKI_1019436": 3}
+    rows = "".join(f"'{person}',1,11,1,'{dx}'\n" for person, dx in people.items())
+    put("RfMRIMaps_ADHD200_Phenotypic.csv", f"Participant ID,Gender,Age,Handedness,DX\n{rows}")
+    put("allSubs_testSet_phenotypic_dx.csv", "Disclaimer,ID,Gender,DX,QC_Rest_1\n,10001,1,0,1\n")
+    for person in people:
+        put(f"Results/ROISignals_FunImgARCWF/ROISignals_{person}.mat")
+    cohort = load_cohort(tmp_path, Selection())
+    assert cohort.people[["site", "split", "label"]].to_numpy().tolist() == [
+        ["KKI", "train", 1],
+        ["NYU", "test", 0],
+        ["Peking", "train", 1],
+    ]
+    assert cohort.covariates == ("sex", "age")

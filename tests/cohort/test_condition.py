@@ -53,3 +53,11 @@ def test_a_wrong_condition_is_refused(rows, load, where, message):
 
 def test_pasted_no_break_spaces_are_spaces(rows, load):
     assert list(load(rows, where="age\u00a0<\u202f10").scans) == ["01", "02"]
+
+
+def test_a_newcomer_meets_a_condition_whoever_else_is_in_the_batch(rows, load):
+    rows = rows.assign(mean_fd=[f"0.1{number:02}" for number in range(12)])
+    rows.loc[0, ["iq", "mean_fd"]] = "999"
+    options = {"where": "iq > 80", "require_outcome": False}
+    together, alone = (load(batch, **options).people.loc["01"] for batch in (rows, rows[:1]))
+    assert together.equals(alone)

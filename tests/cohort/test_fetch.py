@@ -7,6 +7,7 @@ from botocore.config import Config
 from botocore.exceptions import ResponseStreamingError
 from botocore.response import StreamingBody
 from moto.server import ThreadedMotoServer
+from urllib3.exceptions import SSLError
 
 from boldfold.cohort import Selection, fetch_adhd200, load_cohort
 from boldfold.cohort.fetch import BUCKET, PREFIX
@@ -89,10 +90,13 @@ def test_a_second_call_fetches_only_what_has_the_wrong_size(fetch, tmp_path):
     assert (tmp_path / "data" / BOLD).read_bytes() == content()[BOLD]
 
 
-def test_a_connection_that_keeps_breaking_resumes_where_it_stopped(fetch, tmp_path, monkeypatch):
+@pytest.mark.parametrize("error", [ResponseStreamingError(error="reset"), SSLError("bad record")])
+def test_a_connection_that_keeps_breaking_resumes_where_it_stopped(
+    fetch, tmp_path, monkeypatch, error
+):
     def break_early(body, _):
         yield body.read(500)
-        raise ResponseStreamingError(error="connection reset")
+        raise error
 
     monkeypatch.setattr(StreamingBody, "iter_chunks", break_early)
     with pytest.raises(BoldfoldError, match=r"2500 arrived.*again to resume"):

@@ -243,3 +243,64 @@ def test_a_folder_without_permission_costs_one_participant(run, tmp_path, monkey
 
     monkeypatch.setattr(os, "stat", guarded)
     assert find(tmp_path).people["status"].tolist() == ["included", "excluded"]
+
+
+@pytest.mark.parametrize(
+    ("written", "used"), [(["echo-1"], 1), (["echo-1", "echo-2", "echo-3"], 2)]
+)
+def test_derivatives_named_after_an_echo_are_used(run, put, tmp_path, written, used):
+    for echo in written:
+        run("sub-1", f"task-rest_{echo}")
+        put(f"sub-1/func/sub-1_task-rest_{echo}_desc-confounds_timeseries.tsv")
+    put(f"sub-1/func/sub-1_task-rest_{MNI}_desc-brain_mask.nii.gz")
+    found = names(find(tmp_path).scans["sub-1"][0])
+    assert f"echo-{used}" in found["bold"] and f"echo-{used}" in found["confounds"]
+    assert "mask" in found
+
+
+def test_nothing_of_a_phase_image_is_used(run, put, tmp_path):
+    for part in ["part-mag", "part-phase"]:
+        run("sub-1", f"task-rest_{part}")
+        put(f"sub-1/func/sub-1_task-rest_{part}_desc-confounds_timeseries.tsv")
+    assert all("part-mag" in name for name in names(find(tmp_path).scans["sub-1"][0]).values())
+
+
+def test_a_resolution_label_is_not_taken_for_millimetres(run, tmp_path):
+    for label in ["01", "02", "03"]:
+        run("sub-1", space=f"space-MNI152NLin6Asym_res-{label}")
+    assert "res-02" in names(find(tmp_path).scans["sub-1"][0])["bold"]
+
+
+@pytest.mark.parametrize("root", ["derivatives", "derivatives/fmriprep"])
+def test_derivatives_use_the_sessions_of_their_raw_dataset(put, tmp_path, root):
+    put("participants.tsv", "participant_id\tage\tsex\nsub-1\t10\tO\n")
+    put("sub-1/sub-1_sessions.tsv", "session_id\tage\nses-a\t10\nses-b\t12\n")
+    put(f"{root}/sub-1/ses-b/func/sub-1_ses-b_task-rest_{MNI}_desc-preproc_bold.nii.gz")
+    assert find(tmp_path / root).phenotypes.loc["sub-1"].tolist() == [12, "other"]
+
+
+def test_volume_timing_gives_a_tr_only_if_it_is_even(put, tmp_path):
+    for person, onsets in [("sub-1", [1, 3.5, 6]), ("sub-2", [0, 1, 8]), ("sub-3", "soon")]:
+        put(f"{person}/func/{person}_task-rest_bold.nii.gz")
+        put(f"{person}/func/{person}_task-rest_bold.json", json.dumps({"VolumeTiming": onsets}))
+    cohort = find(tmp_path)
+    assert [scans[0].tr_seconds for scans in cohort.scans.values()] == [2.5]
+    assert "not evenly spaced" in cohort.people.loc["sub-2", "reason"]
+
+
+def test_chunks_are_not_taken_for_echoes(put, tmp_path):
+    for chunk in "12":
+        put(f"sub-1/func/sub-1_task-rest_chunk-{chunk}_bold.nii.gz")
+    assert labels(find(tmp_path)) == {"sub-1": ["task-rest_chunk-1", "task-rest_chunk-2"]}
+
+
+def test_socioeconomic_status_is_no_session(put, tmp_path):
+    put("participants.tsv", "participant_id\tSES\nsub-1\t5\nsub-2\t1\n")
+    put("sub-1/ses-1/anat/sub-1_ses-1_T1w.nii"), put("sub-2/ses-4/anat/sub-2_ses-4_T1w.nii")
+    assert list(find(tmp_path, where="SES > 3").scans) == ["sub-1"]
+
+
+def test_exclusions_are_read_whatever_the_case_of_their_header(run, put, tmp_path):
+    run("sub-1"), run("sub-2")
+    put("exclusions.tsv", "Participant ID\tReason\n2\tmoved\n\tsee the notes\n")
+    assert find(tmp_path).people["status"].tolist() == ["included", "excluded"]

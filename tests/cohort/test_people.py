@@ -259,3 +259,15 @@ def test_a_table_without_paths_is_no_manifest(rows, load):
 def test_an_unknown_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="no known layout"):
         load_cohort(tmp_path, Selection())
+
+
+def test_a_missing_code_in_a_newcomers_score_is_kept_out_of_the_metrics(rows, load):
+    rows.loc[0, "iq"] = "999"
+    assert np.isnan(load(rows, score="iq", require_outcome=False).people.loc["01", "score"])
+
+
+def test_a_session_that_contradicts_itself_is_refused(rows, load, put):
+    scans = rows[["participant_id", "series"]].assign(session="1")
+    table = put("people.csv", "id,session,group\n1,1,control\n1,1,patient\n1,2,control\n")
+    with pytest.raises(InputError, match="participant 01 both 'control' and 'patient'"):
+        load(scans, participants=table)

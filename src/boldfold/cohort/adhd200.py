@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from boldfold.arrays import Array
-from boldfold.cohort.participants import find_name
+from boldfold.cohort.participants import MAPS_PREFIX, find_name
 from boldfold.cohort.records import Selection, Table
 from boldfold.cohort.roster import Roster
 from boldfold.cohort.values import MISSING, value_key
@@ -45,6 +45,12 @@ def has_its_columns(names: Iterable[str]) -> bool:
     return "gender" in keys and (has_measures or not keys.isdisjoint(telltale))
 
 
+def is_its_table(table: Table) -> bool:
+    """Whether a table is ADHD-200's. That of R-fMRI Maps says so in its name, not its columns."""
+    is_named = "adhd200_phenotypic" in Path(table.source).name.lower()
+    return has_its_columns(table.columns) or (is_named and {"Gender", "DX"} <= table.columns.keys())
+
+
 def site_name(text: str) -> str:
     """Return the site for a code or a folder's name. Peking 1, 2 and 3 are one site."""
     key = value_key(text)
@@ -63,10 +69,12 @@ def holdout_tables(folder: Path) -> list[Path]:
 def standardise(table: Table) -> Table:
     """Give a table the columns of :data:`COVARIATES`, site names, and ``DX`` as codes."""
     columns = dict(table.columns)
+    if all(person.startswith(MAPS_PREFIX) for person in table.ids):
+        columns.setdefault("site", [person.removeprefix(MAPS_PREFIX) for person in table.ids])
     if "site" in columns:
         names = {cell: site_name(cell) for cell in set(columns["site"])}
         columns["site"] = [names[cell] for cell in columns["site"]]
-    if not has_its_columns(columns):
+    if not is_its_table(table):
         return replace(table, columns=columns)
     blank = [""] * len(table.ids)
 
@@ -136,8 +144,10 @@ def on_one_scale(roster: Roster, selection: Selection, scores: Array) -> tuple[A
     ]
     counted = [
         (scale, site)
-        for person, scale, site, score in zip(roster.rows_of, scales, sites, scores, strict=True)
-        if roster.is_included(person) and not np.isnan(score)
+        for is_in, scale, site, score in zip(
+            roster.is_included(), scales, sites, scores, strict=True
+        )
+        if is_in and not np.isnan(score)
     ]
     counts = Counter(scale for scale, _ in counted)
     chosen = selection.score_scale or max(sorted(counts), key=counts.__getitem__, default=None)

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
+from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from boldfold.formats.confounds import read_confounds
 from boldfold.formats.text import name_key
 
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|\[([^]]*)]|`([^`]*)`|\b([^\W\d]\w*)""")
+_PURPOSE = "--where (text goes in single quotes)"
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION}
 
 
@@ -41,16 +43,17 @@ def apply_condition(roster: Roster, condition: str, mean_fd: Array) -> None:
         if (cells := _column(roster, name, mean_fd)) is not None:
             columns[name] = cells
     # SQLite would take a misspelt name in double quotes for text, and compare with that.
-    values = {str(cell).casefold() for cells in columns.values() for cell in cells}
-    for match in _TOKEN.finditer(condition):
-        if match[1] and match[1].lower() not in {*map(str.lower, columns), *values}:
-            raise no_such_column(match[1], roster.names, "--where (text goes in single quotes)")
+    values = (str(cell).casefold() for cells in columns.values() for cell in cells)
+    quoted = [match[1] for match in _TOKEN.finditer(condition) if match[1]]
+    known = {*map(str.lower, columns), *(values if quoted else ())}
+    for name in quoted:
+        if name.lower() not in known:
+            raise no_such_column(name, roster.names, _PURPOSE)
     try:
         selected = _select(condition, columns, len(roster.ids))
     except (sqlite3.Error, ValueError) as error:
         if unknown := re.match(r"no such column: (.*)", str(error)):
-            purpose = "--where (text goes in single quotes)"
-            raise no_such_column(unknown[1], roster.names, purpose) from error
+            raise no_such_column(unknown[1], roster.names, _PURPOSE) from error
         raise InputError(
             f"--where {condition!r} is not an SQL condition: {error}. An example: "
             "\"age < 14 AND site = 'KKI'\"."
@@ -76,11 +79,14 @@ def _column(roster: Roster, name: str, mean_fd: Array) -> Sequence[Any] | None:
     if key == "mean_fd":
         known = mean_fd.tolist()
         for row in roster.kept():
-            if np.isnan(known[row]) and "confounds" in roster.scans[row].files:
+            if isnan(known[row]) and "confounds" in roster.scans[row].files:
                 known[row] = _mean_displacement(roster.scans[row].files["confounds"])
         return known
     entity, column = roster.entity(key), roster.find(name)
-    if any(entity) or (column is None and key in {*ENTITY_COLUMNS, "task", "run"}):
+    # A column named SES holds socioeconomic status more often than a session.
+    if (any(entity) and not (column and key == "ses")) or (
+        column is None and key in {*ENTITY_COLUMNS, "task", "run"}
+    ):
         return [cell or None for cell in entity]
     if column is None:
         return None

@@ -86,11 +86,7 @@ def fetch_adhd200(
     try:
         objects = _choose(client, sites, participants)
         wanted = {each: _destination(Path(folder), each) for each in objects}
-        new = [
-            e
-            for e, path in wanted.items()
-            if not path.is_file() or path.stat().st_size != e.n_bytes
-        ]
+        new = [each for each, path in wanted.items() if not _is_whole(each, path)]
         pool = ThreadPoolExecutor(_N_CONNECTIONS)
         try:
             downloads = pool.map(lambda each: _download(client, each, wanted[each]), new)
@@ -151,9 +147,14 @@ def _destination(folder: Path, item: _Object) -> Path:
     return folder.joinpath(*item.parts)
 
 
+def _is_whole(item: _Object, path: Path) -> bool:
+    return path.is_file() and path.stat().st_size == item.n_bytes
+
+
 def _download(client: Any, item: _Object, path: Path) -> None:
     """Append to a partial file until it is whole. The client itself retries failed requests."""
     from botocore.exceptions import IncompleteReadError, ReadTimeoutError, ResponseStreamingError
+    from urllib3.exceptions import SSLError  # which botocore lets through while it streams
 
     # The version is in the name, so that bytes of a replaced object are never continued.
     version = "".join(filter(str.isalnum, item.etag))[:16]
@@ -168,7 +169,7 @@ def _download(client: Any, item: _Object, path: Path) -> None:
             )
             try:
                 file.writelines(response["Body"].iter_chunks(_CHUNK_BYTES))
-            except (IncompleteReadError, ReadTimeoutError, ResponseStreamingError):
+            except (IncompleteReadError, ReadTimeoutError, ResponseStreamingError, SSLError):
                 continue
             finally:
                 response["Body"].close()

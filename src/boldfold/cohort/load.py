@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from boldfold.cohort.outcomes import (
     DERIVED_COLUMNS,
     read_labels,
     read_phenotype,
+    read_scores,
     resolve_columns,
     score_covariates,
 )
@@ -25,7 +28,7 @@ from boldfold.cohort.roster import Roster
 from boldfold.cohort.runs import select_runs
 from boldfold.cohort.values import role, value_key
 from boldfold.errors import InputError
-from boldfold.formats.tables import read_table
+from boldfold.formats.tables import read_columns
 from boldfold.formats.text import name_key
 
 
@@ -100,14 +103,14 @@ def _join(data: Path, selection: Selection) -> tuple[Manifest, Roster, bool]:
         *(read_participants(path, {}) for path in adhd200.holdout_tables(data)),
         *manifest.tables,
     ]
-    is_adhd200 = any(adhd200.has_its_columns(table.columns) for table in tables)
+    is_adhd200 = any(map(adhd200.is_its_table, tables))
     if is_adhd200:
         tables = [adhd200.standardise(table) for table in tables]
     exclusions = _exclusions(data / "exclusions.tsv", manifest)
     manifest = replace(manifest, left_out=[*manifest.left_out, *exclusions])
-    roster = Roster(manifest, tables, description.missing)
-    for person, _ in exclusions:
-        roster.exclude(person, "listed in exclusions.tsv")
+    # Finding codes compares people, and nothing about a newcomer may depend on the others.
+    roster = Roster(manifest, tables, description.missing, find_codes=selection.require_outcome)
+    roster.exclude({person: "listed in exclusions.tsv" for person, _ in exclusions})
     if selection.require_outcome:
         for ours, theirs in description.columns.items():
             if roster.find(ours) is None:
@@ -118,31 +121,33 @@ def _join(data: Path, selection: Selection) -> tuple[Manifest, Roster, bool]:
 def _exclusions(path: Path, manifest: Manifest) -> list[tuple[str, str]]:
     if not path.is_file():
         return []
-    table = read_table(path, expected=["participant_id"])
-    if not {"participant_id", "reason"} <= set(table.columns):
+    columns = read_columns(path, expected=["participant_id"])
+    table = {name_key(name): cells for name, cells in columns.items()}
+    if not {"participant_id", "reason"} <= table.keys():
         raise InputError(f"{path} must have the columns participant_id and reason.")
     found = [*(scan.participant_id for scan in manifest.scans), *dict(manifest.left_out)]
     matches = match_ids(table["participant_id"], found)
     return [
         (matches.get(person, person), reason)
         for person, reason in zip(table["participant_id"], table["reason"], strict=True)
+        if person
     ]
 
 
 def _people(
     roster: Roster, selection: Selection, mean_fd: Array, *, is_adhd200: bool
 ) -> tuple[pd.DataFrame, Selection]:
-    ids = list(roster.rows_of)
+    ids = roster.people
     labels, case = read_labels(roster, selection)
     scores, scale = np.full(len(ids), np.nan), None
     if selection.score:
-        scores = measured = roster.person_mean(roster.required_numbers(selection.score))
+        scores = measured = read_scores(roster, selection.score)
         if is_adhd200:
             scores, scale = adhd200.on_one_scale(roster, selection, measured)
         if selection.require_outcome and not selection.target:
-            for row in np.flatnonzero(np.isnan(scores)):
-                cause = "missing" if np.isnan(measured[row]) else f"not on {scale}"
-                roster.exclude(ids[row], f"{selection.score} is {cause}")
+            causes = np.where(np.isnan(measured), "missing", f"not on {scale}")
+            lacking = np.flatnonzero(np.isnan(scores))
+            roster.exclude({ids[each]: f"{selection.score} is {causes[each]}" for each in lacking})
     families = _one_spelling(roster.person_text("family"))
     sites = _one_spelling(roster.person_text("site"))
     people = pd.DataFrame(
@@ -153,8 +158,8 @@ def _people(
             "label": labels,
             "score": scores,
             "mean_fd": roster.person_mean(mean_fd),
-            "status": ["included" if roster.is_included(each) else "excluded" for each in ids],
-            "reason": [roster.reason(person) for person in ids],
+            "status": ["included" if is_in else "excluded" for is_in in roster.is_included()],
+            "reason": roster.reasons(),
         },
         index=pd.Index(ids, name="participant_id"),
     )
@@ -169,12 +174,15 @@ def _one_spelling(cells: list[str]) -> list[str]:
 
 
 def _splits(roster: Roster, *, others_train: bool) -> list[str]:
-    splits = [value_key(cell) for cell in roster.person_text("split")]
-    for person, split in zip(roster.rows_of, splits, strict=True):
+    cells = roster.person_text("split")
+    keys = {cell: value_key(cell) for cell in dict.fromkeys(cells)}
+    for cell, split in keys.items():
         if split not in {"train", "test", ""}:
             raise InputError(
-                f"Participant {person} has {split!r} in column 'split'. Write train or test."
+                f"Participant {roster.people[cells.index(cell)]} has {split!r} in column 'split'. "
+                "Write train or test."
             )
+    splits = [keys[cell] for cell in cells]
     return [split or "train" for split in splits] if others_train and "test" in splits else splits
 
 
@@ -187,14 +195,13 @@ def _phenotypes(
     roster: Roster, selection: Selection, people: pd.DataFrame, others: list[str | None]
 ) -> pd.DataFrame:
     chosen = [*(selection.covariates or ()), *selection.adjust]
-    is_included = people["status"].to_numpy() == "included"
+    is_included = roster.is_included()
     columns = {}
     for name in dict.fromkeys(filter(None, [*chosen, *others])):
         if name in DERIVED_COLUMNS:
             values = people[name].to_numpy()
         else:
-            # Finding codes compares people, and a prediction must not depend on the others.
-            values = read_phenotype(roster, name, find_codes=selection.require_outcome)
+            values = read_phenotype(roster, name)
             n_missing = pd.isna(values[is_included]).sum()
             if name in chosen and n_missing:
                 roster.notes.append(
@@ -205,12 +212,7 @@ def _phenotypes(
 
 
 def _kept_scans(roster: Roster) -> dict[str, tuple[Scan, ...]]:
-    scans = {
-        person: [roster.scans[row] for row in rows if not roster.reasons[row]]
-        for person, rows in roster.rows_of.items()
-    }
-    return {
-        person: tuple(sorted(kept, key=lambda scan: scan.label))
-        for person, kept in scans.items()
-        if kept
-    }
+    kept = sorted(
+        (roster.scans[row] for row in roster.kept()), key=attrgetter("participant_id", "label")
+    )
+    return {person: tuple(own) for person, own in groupby(kept, attrgetter("participant_id"))}

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -93,24 +94,24 @@ def read_labels(roster: Roster, selection: Selection) -> tuple[Array, tuple[str,
     """
     target = selection.target
     if target is None:
-        return np.full(len(roster.rows_of), np.nan), ()
+        return np.full(len(roster.people), np.nan), ()
     cells = roster.person_text(target)
     keys = {cell: category(cell, target) for cell in set(cells)}
     case = selection.case
-    others = {keys[cell] for cell in cells if cell} - {category(selection.control or "", target)}
+    others = set(keys.values()) - {"", category(selection.control or "", target)}
     if selection.require_outcome or (selection.control and others and not case):
-        people = zip(roster.rows_of, cells, strict=True)
-        present = Counter(keys[c] for person, c in people if c and roster.is_included(person))
-        case = _case_values(selection, present or Counter(keys[c] for c in cells if c))
+        present = Counter(keys[cell] for cell in compress(cells, roster.is_included()) if cell)
+        case = _case_values(selection, present or Counter(keys[cell] for cell in cells if cell))
     meaning = {category(value, target): 1.0 for value in case}
     if selection.control is not None:
         meaning[category(selection.control, target)] = 0.0
     labels = np.array([meaning.get(keys[cell], np.nan) for cell in cells], dtype=float)
     if selection.require_outcome:
-        for person, cell, label in zip(roster.rows_of, cells, labels, strict=True):
-            if np.isnan(label):
-                other = f"{target} is {cell}, which is neither the control nor a case"
-                roster.exclude(person, other if cell else f"no label in column {target}")
+        reasons = {
+            cell: f"{target} is {cell}, which is neither the control nor a case" for cell in keys
+        } | {"": f"no label in column {target}"}
+        unlabelled = np.flatnonzero(np.isnan(labels))
+        roster.exclude({roster.people[each]: reasons[cells[each]] for each in unlabelled})
     return labels, case
 
 
@@ -141,9 +142,15 @@ def _case_values(selection: Selection, present: Counter[str]) -> tuple[str, ...]
     return selection.case
 
 
-def read_phenotype(roster: Roster, name: str, *, find_codes: bool) -> Array:
+def read_scores(roster: Roster, name: str) -> Array:
+    """Return each person's score. No prediction rests on it, so newcomers' codes are found too."""
+    scores = roster.required_numbers(name)
+    return roster.person_mean(scores if roster.find_codes else roster.without_codes(scores, name))
+
+
+def read_phenotype(roster: Roster, name: str) -> Array:
     """Return each person's value of a column: floats, or normalised text with ``None``."""
-    numbers = roster.numbers(name, find_codes=find_codes)
+    numbers = roster.numbers(name)
     if numbers is not None:
         return roster.person_mean(numbers)
     cells = roster.person_text(name)

@@ -11,8 +11,11 @@ from pathlib import Path
 
 from boldfold.cohort.records import Table
 from boldfold.errors import InputError
-from boldfold.formats.tables import read_table
+from boldfold.formats.tables import read_columns
 from boldfold.formats.text import MISSING_WORDS, name_key
+
+MAPS_PREFIX = "ADHD200_"
+"""R-fMRI Maps puts this and the site before an ID, as in ``ADHD200_KKI_1019436``."""
 
 _NO_ID = MISSING_WORDS | {"total", "sum", "mean", "average"}
 _ALIASES = {
@@ -20,7 +23,7 @@ _ALIASES = {
         *("participant_id", "participantid", "participant", "subject_id", "subjectid", "subject"),
         *("sub_id", "subid", "scandir_id", "scandirid", "id"),
     ),
-    "session": ("session", "session_id", "ses"),
+    "session": ("session", "session_id"),
     "site": ("site", "site_id"),
     "family": ("family", "family_id"),
 }
@@ -58,10 +61,9 @@ def read_participants(
         Whose table it is, if it has no column for that.
     """
     expected = [own_names.get("participant_id", "participant_id"), *_ALIASES["participant_id"]]
-    frame = read_table(path, expected=[*expected, "session_id"], encoding=encoding)
-    columns = {name: cells.tolist() for name, cells in frame.items()}
+    columns = read_columns(path, expected=[*expected, "session_id"], encoding=encoding)
     if participant_id is not None:
-        columns["participant_id"] = [participant_id] * len(frame)
+        columns["participant_id"] = [participant_id] * max(map(len, columns.values()))
     for ours in dict.fromkeys([*_ALIASES, *own_names]):
         candidates = [own_names[ours]] if ours in own_names else []
         found = (find_name(name, columns) for name in [*candidates, *_ALIASES.get(ours, ())])
@@ -127,6 +129,8 @@ def loose_id(identifier: str) -> str:
     >>> loose_id("sub-0010064"), loose_id("10064.0")
     ('10064', '10064')
     """
+    if identifier.startswith(MAPS_PREFIX):
+        identifier = identifier.rpartition("_")[2]
     text = unicodedata.normalize("NFC", without_prefix(identifier)).casefold()
     return re.sub(r"^0+(?=.)|(?<=\d)\.0$", "", text)
 

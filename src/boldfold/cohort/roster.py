@@ -1,9 +1,10 @@
 """The scans of a cohort joined to its tables, and the reasons for leaving any out."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import compress
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from boldfold.errors import InputError
 from boldfold.formats.text import name_key
 
 ENTITY_COLUMNS = {"session": "ses", "acquisition": "acq", "direction": "dir"}
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 class Roster:
@@ -32,74 +34,98 @@ class Roster:
 
     Attributes
     ----------
-    ids, scans, reasons
-        By row. The reason is empty while the row is kept.
-    rows_of
-        The rows of each person, in the order of the sorted IDs.
+    ids, scans
+        By row.
+    people
+        The distinct IDs, sorted.
+    find_codes
+        Whether numbers may be judged against everyone else's, to find undeclared missing codes.
     """
 
-    def __init__(self, manifest: Manifest, tables: Sequence[Table], missing: Iterable[Any]) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        tables: Sequence[Table],
+        missing: Iterable[Any],
+        *,
+        find_codes: bool,
+    ) -> None:
         self.notes = list(manifest.notes)
         self.scans: list[Scan] = list(manifest.scans)
         self.ids = [scan.participant_id for scan in self.scans]
+        self.find_codes = find_codes
         self._left_out = defaultdict(list)
         for person, reason in manifest.left_out:
             self._left_out[person].append(reason)
         known = {*self.ids, *self._left_out}
         self.tables = []
-        for table in tables:
-            matches = match_ids(table.ids, known)
-            ids = [matches.get(identifier, identifier) for identifier in table.ids]
-            self.tables.append(replace(table, columns=table.columns | {"participant_id": ids}))
-            known.update(ids)
-        self.ids += sorted(known.difference(self.ids))
-        self.reasons = [""] * len(self.scans) + self._reasons_for_no_scan()
-        self.rows_of: dict[str, list[int]] = {person: [] for person in sorted(known)}
-        for row, person in enumerate(self.ids):
-            self.rows_of[person].append(row)
         self.names: list[str] = []
         for table in tables:
+            if not known.issuperset(table.ids):
+                matches = match_ids(table.ids, known)
+                ids = [matches.get(identifier, identifier) for identifier in table.ids]
+                table = replace(table, columns=table.columns | {"participant_id": ids})
+                known.update(ids)
+            self.tables.append(table)
             keys = set(map(name_key, self.names))
             self.names += [name for name in table.columns if name_key(name) not in keys]
+        self.ids += sorted(known.difference(self.ids))
+        self.people = sorted(dict.fromkeys(self.ids))
+        positions = {person: position for position, person in enumerate(self.people)}
+        self._person = np.array([positions[person] for person in self.ids], dtype=int)
+        self._reasons = self._reasons_for_no_scan()
         self._missing = MISSING | {value_key(str(code)) for code in missing}
         self._text: dict[str, list[str]] = {}
+        self._numbers: dict[str, Array | None] = {}
 
-    def _reasons_for_no_scan(self) -> list[str]:
-        scanned = {loose_id(person): person for person in sorted(self.ids[: len(self.scans)])}
-        return [
-            "; ".join(self._left_out.pop(person, ()))
-            or (
-                f"no scan found ({scanned[loose_id(person)]} has one, but the match is ambiguous)"
-                if loose_id(person) in scanned
-                else "no scan found"
-            )
-            for person in self.ids[len(self.scans) :]
-        ]
+    def _reasons_for_no_scan(self) -> dict[int, str]:
+        rows = range(len(self.scans), len(self.ids))
+        scanned = {loose_id(each): each for each in sorted(self.ids[: rows.start])} if rows else {}
+        reasons = {}
+        for row in rows:
+            alike = scanned.get(loose_id(self.ids[row]))
+            doubt = f" ({alike} has one, but the match is ambiguous)" if alike else ""
+            stated = "; ".join(self._left_out.pop(self.ids[row], ()))
+            reasons[row] = stated or f"no scan found{doubt}"
+        return reasons
 
     def kept(self) -> list[int]:
         """Return the rows that have not been left out."""
-        return [row for row, reason in enumerate(self.reasons) if not reason]
+        return np.flatnonzero(self._is_kept()).tolist()
+
+    def _is_kept(self) -> Array:
+        is_kept = np.ones(len(self.ids), dtype=bool)
+        is_kept[list(self._reasons)] = False
+        return is_kept
 
     def leave_out(self, row: int, reason: str) -> None:
         """Leave out a row, unless it is out already."""
-        self.reasons[row] = self.reasons[row] or reason
+        self._reasons.setdefault(row, reason)
 
-    def exclude(self, person: str, reason: str) -> None:
-        """Leave out all the rows of a person."""
-        for row in self.rows_of[person]:
-            self.leave_out(row, reason)
+    def exclude(self, reasons: Mapping[str, str]) -> None:
+        """Leave out all the rows of some people, each for their reason."""
+        for row, person in enumerate(self.ids if reasons else ()):
+            if person in reasons:
+                self.leave_out(row, reasons[person])
 
-    def is_included(self, person: str) -> bool:
-        """Whether any scan of a person is kept."""
-        return not all(self.reasons[row] for row in self.rows_of[person])
+    def is_included(self) -> Array:
+        """Return whether any scan of each person is kept, shape (n_people,)."""
+        return np.bincount(self._person[self._is_kept()], minlength=len(self.people)) > 0
 
-    def reason(self, person: str) -> str:
-        """Say why a person, or some of their runs, are left out."""
-        rows = self.rows_of[person]
-        reasons = {self.reasons[row] for row in rows}
-        if len(reasons) > 1:
-            reasons = {f"{self.scans[r].label}: {self.reasons[r]}" for r in rows if self.reasons[r]}
-        return "; ".join(sorted({*reasons, *self._left_out.get(person, ())} - {""}))
+    def reasons(self) -> list[str]:
+        """Say for each person why they, or some of their runs, are left out."""
+        n_rows = Counter(self.ids)
+        by_person: dict[str, dict[int, str]] = defaultdict(dict)
+        for row, reason in self._reasons.items():
+            by_person[self.ids[row]][row] = reason
+        texts = dict.fromkeys(self.people, "")
+        for person in {*by_person, *self._left_out}:
+            own = by_person[person]
+            reasons = set(own.values())
+            if len(reasons) > 1 or len(own) < n_rows[person]:
+                reasons = {f"{self.scans[row].label}: {reason}" for row, reason in own.items()}
+            texts[person] = "; ".join(sorted({*reasons, *self._left_out.get(person, ())} - {""}))
+        return list(texts.values())
 
     def find(self, name: str) -> str | None:
         """Return the tables' spelling of a column, or ``None`` if none has it."""
@@ -122,33 +148,37 @@ class Roster:
     def text(self, name: str) -> list[str]:
         """Return a column's cell for each row; ``""`` where it is missing or there is no column."""
         if name not in self._text:
-            cells: list[str | None] = [None] * len(self.ids)
-            for table in self.tables:
-                if (column := find_name(name, table.columns)) is not None:
-                    for row, cell in enumerate(self._join(table, column)):
-                        if cells[row] is None and (cell or table.is_chosen):
-                            cells[row] = cell
-            self._text[name] = [cell or "" for cell in cells]
+            cells = [""] * len(self.ids)
+            for table in reversed(self.tables):
+                if table.ids and (column := find_name(name, table.columns)) is not None:
+                    cells = [
+                        new or (old if new is None or not table.is_chosen else "")
+                        for old, new in zip(cells, self._join(table, column), strict=True)
+                    ]
+            self._text[name] = cells
         return self._text[name]
 
-    def numbers(self, name: str, *, find_codes: bool = True) -> Array | None:
-        """Return a column as floats of shape (n_rows,), or ``None`` if it holds text.
+    def numbers(self, name: str) -> Array | None:
+        """Return a column as floats of shape (n_rows,), or ``None`` if it holds text."""
+        if name not in self._numbers:
+            own = (table.columns for table in self.tables if find_name(name, table.columns))
+            other_cells = (cell for columns in own for cells in columns.values() for cell in cells)
+            values = parse_numbers(self.text(name), name, other_cells=other_cells)
+            if values is not None and self.find_codes:
+                values = self.without_codes(values, name)
+            self._numbers[name] = values
+        return self._numbers[name]
 
-        With ``find_codes``, undeclared missing codes become NaN, with a note.
-        """
-        own = (table for table in self.tables if find_name(name, table.columns))
-        other_cells = (cell for table in own for cells in table.columns.values() for cell in cells)
-        values = parse_numbers(self.text(name), name, other_cells=other_cells)
-        if values is None or not find_codes:
-            return values
-        for code in missing_codes(values, is_positive=role(name) in {"age", "iq"}):
-            n_people = len({self.ids[row] for row in np.flatnonzero(values == code)})
+    def without_codes(self, values: Array, name: str) -> Array:
+        """Return a column's (n_rows,) numbers with undeclared missing codes as NaN, and a note."""
+        codes = missing_codes(values, is_positive=role(name) in {"age", "iq"})
+        for code in codes:
             self.notes.append(
                 f"In column {name!r}, {code:.10g} lies far outside the other values and was "
-                f"treated as missing, for {n_people} of the participants."
+                f"treated as missing, for {len(set(self._person[values == code]))} of the "
+                "participants."
             )
-            values[values == code] = np.nan
-        return values
+        return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
     def required_numbers(self, name: str) -> Array:
         """Return :meth:`numbers` of a column that must not hold text."""
@@ -159,55 +189,65 @@ class Roster:
 
     def person_text(self, name: str) -> list[str]:
         """Return each person's one value of a column; their kept scans must agree on it."""
-        cells, result = self.text(name), []
-        for person, rows in self.rows_of.items():
-            kept = [row for row in rows if not self.reasons[row]]
-            values = _distinct((cells[row] for row in kept or rows), name)
-            if len(values) > 1 and kept:
+        if not any(cells := self.text(name)):
+            return [""] * len(self.people)
+        counts = self._speaks_for_person()
+        positions: list[int] = self._person[counts].tolist()
+        values, disputes = _agree(positions, list(compress(cells, counts)), name)
+        is_included = self.is_included()
+        for position, (one, other, *_) in sorted(disputes.items()):
+            if is_included[position]:
                 raise InputError(
-                    f"Participant {person} has both {values[0]!r} and {values[1]!r} in column "
+                    f"Participant {self.people[position]} has both {one!r} and {other!r} in column "
                     f"{name!r}. Correct the table, or keep one session with --where."
                 )
-            result.append(values[0] if len(values) == 1 else "")
-        return result
+        return list(map(values.__getitem__, range(len(self.people))))
 
     def person_mean(self, values: Array) -> Array:
         """Average values of shape (n_rows,) over each person's kept scans, to (n_people,)."""
-        numbers, result = values.tolist(), []
-        for rows in self.rows_of.values():
-            kept = [row for row in rows if not self.reasons[row]] or rows
-            known = sorted(numbers[row] for row in kept if numbers[row] == numbers[row])
-            is_constant = known and known[0] == known[-1]
-            result.append(known[0] if is_constant else sum(known) / len(known) if known else np.nan)
-        return np.array(result, dtype=float)
+        rows = np.flatnonzero(self._speaks_for_person() & ~np.isnan(values))
+        # In sorted order and above the least, a mean is the same to the last bit for any order of
+        # the scans, and that of equal values is that value.
+        rows = rows[np.argsort(values[rows])]
+        person, n_people = self._person[rows], len(self.people)
+        least = np.full(n_people, np.nan)
+        np.fmin.at(least, person, values[rows])
+        excess = np.bincount(person, values[rows] - least[person], minlength=n_people)
+        return least + excess / np.bincount(person, minlength=n_people).clip(min=1)
+
+    def _speaks_for_person(self) -> Array:
+        """Whether each row is kept, or else belongs to someone of whom none is."""
+        return self._is_kept() | ~self.is_included()[self._person]
 
     def _join(self, table: Table, column: str) -> list[str | None]:
         """Return the table's cell for each row, or ``None`` for a person whom it does not list."""
-        blanks = {cell for cell in set(table.columns[column]) if value_key(cell) in self._missing}
-        cells = ["" if cell in blanks else cell for cell in table.columns[column]]
+        cells = table.columns[column]
+        if blanks := {cell for cell in set(cells) if value_key(cell) in self._missing}:
+            cells = ["" if cell in blanks else cell for cell in cells]
         if table.is_per_scan:
             return [*cells, *[None] * (len(self.ids) - len(cells))]
-        by_person: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        sessions = table.columns.get("session", [""] * len(cells))
-        for person, session, cell in zip(table.ids, sessions, cells, strict=True):
-            by_person[person][_session_key(session)].append(cell)
-        result: list[str | None] = []
+        values, disputes = _agree(table.ids, cells, column)
+        result = list(map(values.get, self.ids))
+        if not disputes:
+            return result
+
+        # Cells that differ within a person may yet agree within each of their sessions.
+        sessions = map(_session_key, table.columns.get("session", [""] * len(cells)))
+        visits = list(zip(table.ids, sessions, strict=True))
+        by_visit, visit_disputes = _agree(visits, cells, column)
+        n_visits = Counter(person for person, _ in by_visit)
         for row, (person, session) in enumerate(zip(self.ids, self.entity("session"), strict=True)):
-            if person not in by_person:
-                result.append(None)
-                continue
-            visits = by_person[person]
-            own = visits.get(_session_key(session)) if session else None
-            values = _distinct(own or (), column)
-            is_own = bool(values) or (not session and row < len(self.scans))
-            values = values or _distinct((c for visit in visits.values() for c in visit), column)
-            if len(values) > 1 and (is_own or len(visits) == 1):
+            visit, dispute = (person, _session_key(session)), None
+            if session and (by_visit.get(visit) or visit in visit_disputes):
+                result[row], dispute = by_visit[visit], visit_disputes.get(visit)
+            elif n_visits[person] == 1 or (not session and row < len(self.scans)):
+                dispute = disputes.get(person)
+            if dispute:
                 raise InputError(
-                    f"{table.source} gives participant {person} both {values[0]!r} and "
-                    f"{values[1]!r} in column {column!r}. Keep one row for each participant, or "
+                    f"{table.source} gives participant {person} both {dispute[0]!r} and "
+                    f"{dispute[1]!r} in column {column!r}. Keep one row for each participant, or "
                     "give both the table and the scans a session."
                 )
-            result.append(values[0] if len(values) == 1 else "")
         return result
 
 
@@ -215,9 +255,24 @@ def _session_key(session: str) -> str:
     return session and loose_id(session.casefold().removeprefix("ses-"))
 
 
-def _distinct(cells: Iterable[str], column: str) -> list[str]:
-    """Return the values among some cells, with one spelling of each, whatever their order."""
-    spellings = sorted(set(cells) - {""})
-    if len(spellings) < 2:
-        return spellings
-    return list({category(cell, column): cell for cell in spellings}.values())
+def _agree(
+    keys: Sequence[_Key], cells: Sequence[str], column: str
+) -> tuple[dict[_Key, str], dict[_Key, list[str]]]:
+    """Return the one value of each key, or ``""``, and the values of the keys that have several.
+
+    Blanks do not count, and of several spellings of a value the same is chosen in any order.
+    """
+    values, disputes = dict(zip(keys, cells, strict=True)), {}
+    if len(values) == len(keys):
+        return values, {}
+    others = defaultdict(set)
+    for key, cell in zip(keys, cells, strict=True):
+        if cell != values[key]:
+            others[key].add(cell)
+    for key, spellings in others.items():
+        ordered = sorted({*spellings, values[key]} - {""})
+        distinct = list({category(cell, column): cell for cell in ordered}.values())
+        values[key] = distinct[0] if len(distinct) == 1 else ""
+        if len(distinct) > 1:
+            disputes[key] = distinct
+    return values, disputes

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from math import isfinite
 
 import numpy as np
 
@@ -15,16 +16,20 @@ MISSING = MISSING_WORDS.union(
 )
 """The keys of cells without a value. "None" is no such cell: it is a diagnosis and a dose."""
 
-_SEXES = dict.fromkeys(("m", "male", "man", "boy"), "male") | dict.fromkeys(
-    ("f", "female", "woman", "girl"), "female"
-)
+_SEXES = {
+    **dict.fromkeys(("m", "male", "man", "boy"), "male"),
+    **dict.fromkeys(("f", "female", "woman", "girl"), "female"),
+    "o": "other",
+}
 _ROLES = {
     "sex": re.compile(r"sex|gender"),
     "age": re.compile(r"age(_at_scan|_(in_)?(years|months))?"),
     "iq": re.compile(r"(full\d?_?|full_?scale_|verbal_|performance_|fs|[fvp])?iq"),
 }
+_WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+(e[+-]?\d+)?", re.IGNORECASE)
+_SHORT_DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
 _GROUPING_COMMA = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _GROUPING_POINT = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
@@ -45,11 +50,11 @@ def value_key(cell: str) -> str:
     ('control', '1')
     """
     key = " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("−", "-").split())
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", key) if key.endswith("0") else key
+    return whole[1] if (whole := _WHOLE.fullmatch(key)) else key
 
 
 def category(cell: str, column: str) -> str:
-    """Return :func:`value_key`, with the words for a sex as ``male`` and ``female``."""
+    """Return :func:`value_key`, with the words for a sex spelt out, as in BIDS."""
     key = value_key(cell)
     return _SEXES[key] if key in _SEXES and role(column) == "sex" else key
 
@@ -64,20 +69,17 @@ def parse_numbers(
     if ``other_cells`` of its table have decimal commas.
     """
     distinct = sorted(set(cells) - {""})
-    # BIDS caps ages as "89+".
-    bare = [_GROUPING_SPACE.sub("", cell).replace("−", "-").removesuffix("+") for cell in distinct]
-    units = {match[1].casefold() if (match := _UNIT.search(cell)) else None for cell in bare}
-    if len(units) == 1 and None not in units:
-        bare = [_UNIT.sub("", cell) for cell in bare]
+    is_plain = all(map(_PLAIN.fullmatch, distinct))
+    bare = distinct if is_plain else _without_units(distinct)
     pointed = [cell for cell in bare if "." in cell]
     may_be_grouped = pointed and all(map(_GROUPING_POINT.fullmatch, pointed))
-    if may_be_grouped and any(re.fullmatch(r"-?\d+,\d\d?", cell) for cell in other_cells):
+    if may_be_grouped and any(map(_SHORT_DECIMAL_COMMA.fullmatch, other_cells)):
         raise _ambiguous(column, pointed[0])
-    plain = _without_commas(bare, column)
+    plain = bare if is_plain else _without_commas(bare, column)
     numbers = {
-        cell: float(text)
+        cell: number
         for cell, text in zip(distinct, plain, strict=True)
-        if _PLAIN.fullmatch(text) and np.isfinite(float(text))
+        if (is_plain or _PLAIN.fullmatch(text)) and isfinite(number := float(text))
     }
     stray = [cell for cell in distinct if cell not in numbers]
     if stray and len(numbers) <= max(len(stray), 2):
@@ -88,6 +90,13 @@ def parse_numbers(
             "it in `missing` under [data]."
         )
     return np.array([numbers.get(cell, np.nan) for cell in cells], dtype=float)
+
+
+def _without_units(cells: list[str]) -> list[str]:
+    """Take off spaces between thousands, the sign of a capped age (89+) and a shared unit."""
+    bare = [_GROUPING_SPACE.sub("", cell).replace("−", "-").removesuffix("+") for cell in cells]
+    units = {match[1].casefold() if (match := _UNIT.search(cell)) else None for cell in bare}
+    return [_UNIT.sub("", cell) for cell in bare] if len(units) == 1 and None not in units else bare
 
 
 def _without_commas(cells: list[str], column: str) -> list[str]:
@@ -126,13 +135,15 @@ def missing_codes(values: Array, *, is_positive: bool = False) -> list[float]:
         The quantity cannot be zero, so 0 looks like a code too.
     """
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    is_suspect = np.array([bool(_CODE.fullmatch(f"{value:.10g}")) for value in distinct], bool)
+    is_suspect = (distinct % 1 == 0) | (np.abs(distinct) > 99)
+    candidates = distinct[is_suspect].tolist()
+    is_suspect[is_suspect.copy()] = [bool(_CODE.fullmatch(f"{value:.10g}")) for value in candidates]
     is_suspect |= is_positive & (distinct == 0)
     others = distinct[~is_suspect]
     if len(others) < 2 or counts[~is_suspect].sum() < 8:
         return []
     codes = _isolated(others)
-    others = np.setdiff1d(others, codes)
+    others = others[~np.isin(others, codes)]
     low, high = others[0], others[-1]
     # A scale may run on through values that look like codes, as 2, 1, 0, -1, -2 does.
     reach = 3 * np.median(np.diff(others))

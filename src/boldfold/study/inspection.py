@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from boldfold.cohort import Cohort
@@ -28,18 +29,24 @@ _CACHE_BYTES = {"t1w": 200e6, "bold": 20e6, "series": 0.3e6, "map": 0.05e6}
 def inspect_data(data: Path, settings: Settings) -> str:
     """Return what was found, who is left out and why, and what a run will roughly cost."""
     cohort = find_cohort(data, settings)
-    return "\n".join([*_found(cohort), *_left_out(cohort), *_plan(cohort, settings)])
+    n_files = _count_files(cohort)
+    lines = [*_found(cohort, n_files), *_left_out(cohort), *_plan(cohort, n_files, settings)]
+    return "\n".join(lines)
 
 
-def _found(cohort: Cohort) -> Iterator[str]:
+def _count_files(cohort: Cohort) -> Counter[str]:
+    """Count the files of each kind. One that serves several runs counts once."""
+    scans = chain.from_iterable(cohort.scans.values())
+    files = dict.fromkeys((kind, str(path)) for scan in scans for kind, path in scan.files.items())
+    return Counter(kind for kind, _ in files)
+
+
+def _found(cohort: Cohort, n_files: Counter[str]) -> Iterator[str]:
     people, selection = cohort.people, cohort.selection
     included = people[people["status"] == "included"]
-    files = Counter(
-        kind for scans in cohort.scans.values() for scan in scans for kind in scan.files
-    )
     yield f"Layout: {cohort.layout}"
     yield f"Participants: {len(people)} found, {len(included)} included"
-    yield f"Files: {', '.join(f'{n} {kind}' for kind, n in files.items()) or 'none'}"
+    yield f"Files: {', '.join(f'{n} {kind}' for kind, n in n_files.items()) or 'none'}"
     if selection.target:
         cases = ", ".join(selection.case)
         yield f"Target: {selection.target} (control: {selection.control}; case: {cases})"
@@ -69,14 +76,14 @@ def _left_out(cohort: Cohort) -> Iterator[str]:
             yield f"  {reason}: {', '.join(ids[:_MAX_LISTED])}{more}"
 
 
-def _plan(cohort: Cohort, settings: Settings) -> Iterator[str]:
+def _plan(cohort: Cohort, n_files: Counter[str], settings: Settings) -> Iterator[str]:
     if not cohort.scans:
         return
     models = choose_models(cohort, settings)
-    paths = {(k, p) for scans in cohort.scans.values() for s in scans for k, p in s.files.items()}
-    kinds = Counter(
-        k if k in _READ_SECONDS else "map" for k, _ in paths if k not in ("mask", "confounds")
-    )
+    kinds: Counter[str] = Counter()
+    for column in n_files.keys() - {"mask", "confounds"}:
+        kind = column.partition("_")[0]  # series_right is a series
+        kinds[kind if kind in _READ_SECONDS else "map"] += n_files[column]
     people = cohort.people[cohort.people["status"] == "included"]
     scheme = settings.cv or ("holdout" if (people["split"] == "test").any() else "kfold")
     n_folds = {"kfold": settings.folds * settings.repeats, "site": people["site"].nunique()}
@@ -92,8 +99,8 @@ def _plan(cohort: Cohort, settings: Settings) -> Iterator[str]:
     gigabytes = sum(_CACHE_BYTES[kind] * n for kind, n in kinds.items()) / 1e9
     yield f"\nModels: {', '.join(models) or 'baselines only'}; {n_fits} fits of each ({scheme})"
     yield (
-        f"Rough cost: {max(1, round(seconds / cores / 60))} min on {cores} cores, and "
-        f"{max(gigabytes, 0.1):.1f} GB of disk"
+        f"Rough cost: {max(1, round(seconds / cores / 60))} min on {cores} "
+        f"{'core' if cores == 1 else 'cores'}, and {max(gigabytes, 0.1):.1f} GB of disk"
         + (", besides the preset" if settings.preset else "")
     )
     yield "Scans are opened only by `boldfold run`, which may leave out more for motion or damage."

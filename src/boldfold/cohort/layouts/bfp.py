@@ -21,7 +21,7 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
             person = owner if is_in_own_folder else stem.split("_")[0]
             label = stem.removeprefix(f"{person}_")
             # The scan is named freely, as "rest" or as "task-rest_run-1".
-            entities = bids.parse(place, f"{label}_bold.mat").run
+            entities = bids.run_entities(f"{label}_bold")
             scan = Scan(person, label, {"series": place / match[0]}, entities=entities)
             if "task" not in entities and (word := re.match(r"[A-Za-z]+(?![\w]*-)", label)):
                 entities["task"] = word[0]

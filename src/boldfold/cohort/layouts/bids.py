@@ -2,10 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from boldfold.cohort.layouts.walk import folders_in, names_in
 from boldfold.cohort.participants import read_participants, stack
@@ -13,11 +16,13 @@ from boldfold.cohort.records import Scan, Table
 from boldfold.errors import InputError
 from boldfold.formats.text import read_text
 
-RUN_ENTITIES = ("ses", "task", "acq", "ce", "rec", "dir", "run")
+RUN_ENTITIES = ("ses", "task", "acq", "ce", "rec", "dir", "run", "chunk")
 """The entities that tell one run of a participant from another, in BIDS order."""
 
 NIFTI = (".nii", ".nii.gz")
+_RUN_ENTITY = re.compile(rf"(?:^|_)({'|'.join(RUN_ENTITIES)})-([^_]*)(?=_)")
 _MAX_SIDECAR_BYTES = 50_000_000
+_Echo = TypeVar("_Echo")
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,25 @@ def parse(folder: Path, name: str) -> File:
     return File(folder, name, entities, suffix, dot + extension)
 
 
+def run_entities(name: str) -> dict[str, str]:
+    """Return the entities of a file's name that identify its run.
+
+    >>> run_entities("sub-1_task-rest_run-2_echo-1_bold.nii")
+    {'task': 'rest', 'run': '2'}
+    """
+    return dict(_RUN_ENTITY.findall(name))
+
+
 def run_label(entities: Mapping[str, str]) -> str:
     """Return a label such as ``ses-1_task-rest_run-2``."""
     return "_".join(f"{key}-{entities[key]}" for key in RUN_ENTITIES if key in entities)
 
 
 def subject_files(subject: Path, endings: tuple[str, ...]) -> Iterator[File]:
-    """Yield a participant's anatomical and functional files with one of the given endings."""
+    """Yield a participant's anatomical and functional files with one of the given endings.
+
+    Of complex-valued images only the magnitude counts.
+    """
     for parent in [subject, *folders_in(subject, "ses-")]:
         for folder in (parent / "anat", parent / "func"):
             for name in names_in(folder):
@@ -63,7 +80,13 @@ def subject_files(subject: Path, endings: tuple[str, ...]) -> Iterator[File]:
                     file = parse(folder, name)
                     if parent is not subject:
                         file.entities.setdefault("ses", parent.name.removeprefix("ses-"))
-                    yield file
+                    if file.entities.get("part", "mag") == "mag":
+                        yield file
+
+
+def middle(echoes: Sequence[_Echo]) -> _Echo:
+    """Return the one of a run's sorted echoes that stands for them all."""
+    return echoes[(len(echoes) - 1) // 2]
 
 
 def nearest(files: list[File], entities: Mapping[str, str]) -> File:
@@ -126,14 +149,27 @@ def _read_json(path: Path) -> dict[str, Any]:
 def with_sidecar(scan: Scan, sidecars: Sidecars, path: Path) -> Scan:
     """Give a scan the metadata of its functional file, and the TR in it."""
     sidecar = sidecars.of(path)
-    stated = sidecar.get("RepetitionTime")
+    return replace(scan, sidecar=sidecar, tr_seconds=_tr_seconds(sidecar, path))
+
+
+def _tr_seconds(sidecar: dict[str, Any], path: Path) -> float | None:
+    """BIDS gives either the time between frames or, for sparse sampling, the time of each."""
+    key = "VolumeTiming" if sidecar.get("VolumeTiming") else "RepetitionTime"
+    if (stated := sidecar.get(key)) is None:
+        return None
     try:
-        return replace(scan, sidecar=sidecar, tr_seconds=None if stated is None else float(stated))
+        if key == "RepetitionTime":
+            return float(stated)
+        steps = np.diff(np.array(stated, dtype=float))
+        is_even = np.ptp(steps) <= 0.01 * steps.max()
     except (TypeError, ValueError) as error:
-        raise InputError(f"the RepetitionTime of {path} is {stated!r}, not a number") from error
+        raise InputError(f"the {key} of {path} is {stated!r:.40}, not in seconds") from error
+    if not is_even:
+        raise InputError(f"by its {key}, the frames of {path} are not evenly spaced in time")
+    return round(float(steps.mean()), 6)
 
 
-def session_tables(subjects: list[Path], own_names: Mapping[str, str]) -> list[Table]:
+def session_tables(subjects: Iterable[Path], own_names: Mapping[str, str]) -> list[Table]:
     """Return the participants' ``sessions.tsv`` files as at most one table."""
     paths = {each.name: each / f"{each.name}_sessions.tsv" for each in subjects}
     tables = [

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +20,6 @@ from boldfold.cohort.records import Manifest, Table
 from boldfold.errors import InputError
 
 _PIECES = re.compile(r"(\{[^{}]+\}|\*\*/|\*+|\?)")
-_DIGITS = re.compile(r"0*(\d+)")
 # Where a wildcard meets a cell, it must not lengthen the cell's number or word: 1 is not 12.
 _BOUNDARY = r"(?!(?<=\d)\d|(?<=[^\W\d_])[^\W\d_])"
 
@@ -41,23 +39,27 @@ def read(data: Path, description: DataDescription, participants: Path | None) ->
     }
     rows, left_out = [], []
     cells: dict[str, list[str]] = {column: [] for column in found}
-    for row, person in enumerate(table.ids):
-        counts = {column: len(files[row]) for column, files in found.items()}
-        n_runs = max(1, *counts.values())
-        # One mask or T1 may serve every run, but a run's series and confounds are its own.
-        shared = {"mask", "t1w", "gm", "wm", "csf"}
-        is_paired = all(n in {0, n_runs} or (n == 1 and c in shared) for c, n in counts.items())
-        if not is_paired:
-            listed = ", ".join(f"{n} {column}" for column, n in counts.items())
-            left_out.append((person, f"the files cannot be paired into runs: {listed}"))
-        for run in range(n_runs if is_paired else 1):
-            rows.append(row)
-            for column, files in found.items():
-                is_there = is_paired and files[row]
-                cells[column].append(files[row][run % len(files[row])] if is_there else "")
+    for row, files in enumerate(zip(*found.values(), strict=True)):
+        n_runs = max(map(len, files)) or 1
+        if n_runs > 1 and not _are_paired(dict(zip(found, files, strict=True)), n_runs):
+            listed = ", ".join(f"{len(own[row])} {column}" for column, own in found.items())
+            left_out.append((table.ids[row], f"the files cannot be paired into runs: {listed}"))
+            n_runs, files = 1, ([],) * len(files)
+        rows += [row] * n_runs
+        for column, names in zip(cells.values(), files, strict=True):
+            column += names if len(names) == n_runs else (names or [""]) * n_runs
     table = take_rows(table, rows)
     manifest = from_table(replace(table, columns=table.columns | cells), folder, layout="described")
     return replace(manifest, left_out=[*manifest.left_out, *left_out])
+
+
+def _are_paired(files: dict[str, list[str]], n_runs: int) -> bool:
+    """One mask or T1 may serve every run, but a run's series and confounds are its own."""
+    shared = {"mask", "t1w", "gm", "wm", "csf"}
+    return all(
+        len(names) in {0, n_runs} or (len(names) == 1 and column in shared)
+        for column, names in files.items()
+    )
 
 
 def _table_paths(
@@ -99,42 +101,47 @@ class _Pattern:
 
     def files_by_row(self) -> list[list[str]]:
         """Return the files of each row. Leading zeros are allowed if nothing matches without."""
-        regexes = [self._regex(padding) for padding in ("", "0*")]
-        own_numbers = set(_DIGITS.findall(" ".join(p for p in self.pieces if p not in self.cells)))
+        columns = list(self.cells.values())
+        rows = list(zip(*columns, strict=True)) if columns else [()] * self.n_rows
+        has_wildcard = any(piece[0] in "*?" for piece in self.pieces)
+        exact, padded = (self._regex(padding).fullmatch for padding in ("", "0*"))
         result: list[list[str]] = []
-        for row in range(self.n_rows):
-            values = {piece: cells[row] for piece, cells in self.cells.items()}
-            filled = "".join(values.get(piece, piece) for piece in self.pieces)
-            if not all(values.values()):
+        for row, values in enumerate(rows):
+            if not all(values):
                 result.append([])
-            elif os.path.lexists(self.folder / filled):
-                result.append([filled])
+            elif not has_wildcard and os.path.lexists(self.folder / (name := self._filled(row))):
+                result.append([name])
             else:
-                names, by_number = self._listing
-                numbers = set(_DIGITS.findall(filled)) - own_numbers
-                candidates = min((by_number[n] for n in numbers), key=len, default=names)
-                head = "".join(f"{value}\0" for value in values.values())
-                matches = ([n for n in candidates if r.fullmatch(head + n)] for r in regexes)
-                result.append(next(filter(None, matches), []))
-        if self.n_rows and not any(result):
+                head, names = "\0".join([*values, ""]), self._candidates[row]
+                found = [name for name in names if exact(head + name)]
+                result.append(found or [name for name in names if padded(head + name)])
+        if rows and not any(result):
             raise InputError(
                 f"No file in {self.folder} matches {self.setting}. For the last row it reads "
-                f"{filled!r}."
+                f"{self._filled(-1)!r}."
             )
         return result
 
+    def _filled(self, row: int) -> str:
+        return "".join(self.cells[p][row] if p in self.cells else p for p in self.pieces)
+
     @cached_property
-    def _listing(self) -> tuple[list[str], dict[str, list[str]]]:
-        """All the files that may match, and those that hold each number."""
+    def _candidates(self) -> list[list[str]]:
+        """For each row, the files that hold its cell of the column which tells most rows apart."""
         wild = "".join(
             "\0" if piece in self.cells or set(piece) == {"*"} else piece for piece in self.pieces
         )
         names = _glob(self.folder, re.sub("\0+", "*", wild))
-        by_number = defaultdict(list)
+        if not self.cells:
+            return [names] * self.n_rows
+        telling = max(self.cells.values(), key=lambda cells: len(set(cells)))
+        holders: dict[str, list[str]] = {cell: [] for cell in telling}
+        lengths = set(map(len, holders))
         for name in names:
-            for number in set(_DIGITS.findall(name)):
-                by_number[number].append(name)
-        return names, by_number
+            parts = {name[start : start + n] for n in lengths for start in range(len(name) - n + 1)}
+            for cell in holders.keys() & parts:
+                holders[cell].append(name)
+        return [holders[cell] for cell in telling]
 
     def _regex(self, padding: str) -> re.Pattern[str]:
         """Match a row's cells followed by a path, so that one expression serves every row."""

@@ -1,8 +1,7 @@
 """fMRIPrep derivatives, from version 1.2 on, and those that ``boldfold preprocess`` writes."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from boldfold.cohort.layouts import bids
 from boldfold.cohort.layouts.bids import NIFTI, File
 from boldfold.cohort.layouts.walk import folders_in
 from boldfold.cohort.participants import read_participants
-from boldfold.cohort.records import Manifest, Scan
+from boldfold.cohort.records import Manifest, Scan, Table
 from boldfold.errors import InputError
 
 _ENDINGS = (
@@ -20,6 +19,7 @@ _ENDINGS = (
 )
 # Among spaces that equally many people have; the first is the one that the atlases here are in.
 _SPACES = ("MNI152NLin2009aSym", "MNI152NLin2009cAsym", "MNI152NLin6Asym", "fsaverage5", "fsLR")
+_USABLE = "an MNI152, fsaverage or fsLR space"
 _N_SAMPLED = 25
 
 
@@ -28,7 +28,7 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
     root = next(filter(_is_derivative, (folder, folder / "fmriprep")), None)
     if root is None:
         return None
-    subjects = list(folders_in(root, "sub-"))
+    subjects = folders_in(root, "sub-")
     files = {each.name: list(bids.subject_files(each, _ENDINGS)) for each in subjects}
     space, notes = _choose_space(files)
     left_out = []
@@ -38,12 +38,20 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
         found, reasons = _scans(person, own, space, sidecars)
         scans += found
         left_out += [(person, reason) for reason in reasons]
-    # fMRIPrep does not copy the table, which stays with the raw data above derivatives/.
-    above = [each.parent for each in root.resolve().parents[:2] if each.name == "derivatives"]
-    paths = [path for each in (root, *above) if (path := each / "participants.tsv").is_file()]
-    tables = [read_participants(path, own_names) for path in paths[:1]]
-    tables = [*bids.session_tables(subjects, own_names), *tables]
-    return Manifest("fmriprep", scans, tables, left_out, notes)
+    return Manifest("fmriprep", scans, _tables(root, files, own_names), left_out, notes)
+
+
+def _tables(root: Path, people: Collection[str], own_names: Mapping[str, str]) -> list[Table]:
+    """fMRIPrep copies no tables: they stay with the raw data, above ``derivatives``."""
+    nearby = [root.resolve(), *root.resolve().parents[:2]]
+    datasets = [root, *(each.parent for each in nearby if each.name == "derivatives")]
+    sessions = [
+        table
+        for dataset in datasets
+        for table in bids.session_tables((dataset / person for person in people), own_names)
+    ]
+    paths = [path for each in datasets if (path := each / "participants.tsv").is_file()]
+    return [*sessions, *(read_participants(path, own_names) for path in paths[:1])]
 
 
 def _is_derivative(root: Path) -> bool:
@@ -62,7 +70,7 @@ def _is_mni(file: File) -> bool:
 
 
 def _is_usable_bold(file: File) -> bool:
-    if file.suffix != "bold" or "echo" in file.entities:
+    if file.suffix != "bold":
         return False
     if file.extension in NIFTI:
         return _is_mni(file) and file.entities.get("desc") == "preproc"
@@ -84,10 +92,12 @@ def _choose_space(files: dict[str, list[File]]) -> tuple[str | None, list[str]]:
     return space, [note] if len(counts) > 1 else []
 
 
-def _resolution(file: File) -> float:
-    """The number in ``res-2`` or ``res-1p5``; a native resolution counts as 3 mm."""
-    match = re.match(r"\d+(p\d+)?", file.entities.get("res", ""))
-    return float(match[0].replace("p", ".")) if match else 3.0
+def _resolution(file: File) -> str:
+    """The label of ``res-02`` without its zero; none for the scan's own voxel size.
+
+    It is an index into a template's grids: 1 and 2 are in mm, but 3 may be 0.5 mm.
+    """
+    return file.entities.get("res", "").lstrip("0").removesuffix("native")
 
 
 def _scans(
@@ -102,7 +112,7 @@ def _scans(
     for label, own in runs.items():
         paths, entities = _run_files(own, space), own[0].run
         if not paths:
-            reasons.append(f"{label}: no preprocessed BOLD in {space or 'a standard space'}")
+            reasons.append(f"{label}: no preprocessed BOLD in {space or _USABLE}")
             continue
         scan = Scan(person, label, paths | _tissues(files, space, entities), entities=entities)
         try:
@@ -111,18 +121,28 @@ def _scans(
             reasons.append(f"{label}: {error}")
     if not scans and (tissues := _tissues(files, space, {})):
         scans.append(Scan(person, "anat", tissues))
-    return scans, reasons if scans or reasons else ["no preprocessed scan in a standard space"]
+    return scans, reasons if scans or reasons else [f"no preprocessed scan in {_USABLE}"]
 
 
 def _run_files(files: list[File], space: str | None) -> dict[str, Path]:
     usable = [f for f in files if _is_usable_bold(f) and f.entities["space"] == space]
-    usable.sort(key=lambda file: (abs(_resolution(file) - 3), file.entities.get("den") != "91k"))
+    # Some versions name the combined echoes after the first, and --echo-idx keeps echoes apart.
+    if len(echoes := sorted({file.entities.get("echo", "") for file in usable})) > 1:
+        echo = echoes[0] and bids.middle(echoes)
+        files = [file for file in files if file.entities.get("echo", echo) == echo]
+        usable = [file for file in usable if file in files]
+    usable.sort(key=_grid_preference)
     hemispheres = {file.entities.get("hemi"): file for file in reversed(usable)}
     if None in hemispheres:
         chosen = hemispheres[None]
         paths = {"bold" if _is_mni(chosen) else "series": chosen.path}
-        wanted = chosen.entities | {"desc": "brain"}
-        if masks := [file for file in files if file.suffix == "mask" and file.entities == wanted]:
+        masks = [
+            file
+            for file in files
+            if (file.suffix, file.entities.get("desc")) == ("mask", "brain")
+            and all(file.entities.get(key) == chosen.entities.get(key) for key in ("space", "res"))
+        ]
+        if masks:
             paths["mask"] = masks[0].path
     elif {"L", "R"} <= hemispheres.keys():
         paths = {"series": hemispheres["L"].path, "series_right": hemispheres["R"].path}
@@ -130,6 +150,11 @@ def _run_files(files: list[File], space: str | None) -> dict[str, Path]:
         return {}
     confounds = [file.path for file in files if file.extension == ".tsv"]
     return paths | {"confounds": confounds[-1]} if confounds else paths
+
+
+def _grid_preference(file: File) -> tuple[bool, ...]:
+    """Sort the smallest series first: the scan's own voxels, then 2 mm, and CIFTI's 91k."""
+    return _resolution(file) != "", _resolution(file) != "2", file.entities.get("den") != "91k"
 
 
 def _tissues(files: list[File], space: str | None, entities: dict[str, str]) -> dict[str, Path]:

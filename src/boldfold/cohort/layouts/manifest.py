@@ -7,7 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from boldfold.cohort.description import FILE_COLUMNS
-from boldfold.cohort.layouts.bids import RUN_ENTITIES, Sidecars, parse, run_label, with_sidecar
+from boldfold.cohort.layouts.bids import (
+    RUN_ENTITIES,
+    Sidecars,
+    run_entities,
+    run_label,
+    with_sidecar,
+)
 from boldfold.cohort.participants import find_name, read_participants, take_rows
 from boldfold.cohort.records import Manifest, Scan, Table
 from boldfold.cohort.values import MISSING, category
@@ -32,7 +38,7 @@ def file_columns(table: Table) -> dict[str, list[str]]:
         if found := find_name(name, table.columns):
             cells = ["" if c.casefold() in MISSING_WORDS else c for c in table.columns[found]]
             if any(os.path.splitext(cell)[1].strip(".0123456789") for cell in cells):  # noqa: PTH122
-                columns[name] = cells
+                columns[name] = [cell.replace("\\", "/") for cell in cells]
     return columns
 
 
@@ -51,28 +57,25 @@ def from_table(table: Table, folder: Path, *, layout: str) -> Manifest:
         if (found := find_name("session" if key == "ses" else key, table.columns))
     }
     scans, rows, other_rows, left_out = [], [], [], []
-    sidecars = Sidecars(folder)
+    sidecars, ids = Sidecars(folder), table.ids
     for row in _distinct_rows(table, paths):
-        files = {
-            n: folder / cells[row].replace("\\", "/") for n, cells in paths.items() if cells[row]
-        }
+        files = {name: folder / cells[row] for name, cells in paths.items() if cells[row]}
         run_file = files.get("bold") or files.get("series")
-        named = parse(folder, run_file.name).run if run_file else {}
-        entities = named | {
-            key: cells[row].removeprefix(f"{key}-")
-            for key, cells in entity_cells.items()
-            if cells[row].casefold() not in MISSING_WORDS
-        }
-        scan = Scan(table.ids[row], run_label(entities), files, entities=entities)
+        entities = run_entities(run_file.name) if run_file else {}
+        for key, cells in entity_cells.items():
+            if cells[row].casefold() not in MISSING_WORDS:
+                entities[key] = cells[row].removeprefix(f"{key}-")
+        label = run_label(entities) if entities else "run-1"
+        scan = Scan(ids[row], label, files, entities=entities)
         try:
-            _check_files(scan)
+            _check_files(files)
             scans.append(with_sidecar(scan, sidecars, files["bold"]) if "bold" in files else scan)
             rows.append(row)
         except InputError as error:
-            left_out.append((scan.participant_id, str(error)))
+            left_out.append((ids[row], str(error)))
             other_rows.append(row)
     scanned = {scan.participant_id for scan in scans}
-    first_rows = {table.ids[row]: row for row in other_rows if table.ids[row] not in scanned}
+    first_rows = {ids[row]: row for row in other_rows if ids[row] not in scanned}
     tables = [
         replace(take_rows(table, rows), is_per_scan=True),
         take_rows(table, [*first_rows.values()]),
@@ -80,45 +83,46 @@ def from_table(table: Table, folder: Path, *, layout: str) -> Manifest:
     return Manifest(layout, _uniquely_labelled(scans), tables, left_out, is_raw="t1w" in paths)
 
 
-def _check_files(scan: Scan) -> None:
-    if not scan.files.keys() - _AUXILIARY:
+def _check_files(files: dict[str, Path]) -> None:
+    if _AUXILIARY.issuperset(files):
         raise InputError("no scan found")
-    for column, path in scan.files.items():
-        if not os.path.lexists(path):
+    for column, path in files.items():
+        if not os.path.lexists(str(path)):
             raise InputError(f"the {column} file {path} does not exist")
 
 
 def _distinct_rows(table: Table, paths: dict[str, list[str]]) -> list[int]:
     """Return one row for each scan, in an order that does not depend on the table's."""
-    groups = defaultdict(list)
-    for row, key in enumerate(zip(table.ids, *paths.values(), strict=True)):
-        groups[key].append(row)
-    for (person, *files), rows in groups.items():
-        if len(rows) == 1 or not any(files):
-            continue
+    keys = list(zip(table.ids, *paths.values(), strict=True))
+    first_rows: dict[tuple[str, ...], int] = {}
+    repeats = defaultdict(list)
+    for row, key in enumerate(keys):
+        if (first := first_rows.setdefault(key, row)) != row and any(key[1:]):
+            repeats[first].append(row)
+    for first, later in repeats.items():
         for name, cells in table.columns.items():
-            values = {category(cells[row], name): cells[row] for row in rows}
+            values = {category(cells[row], name): cells[row] for row in (first, *later)}
             values = {key: cell for key, cell in values.items() if key not in MISSING}
             # An unnamed column is the row number that pandas and R write.
             if len(values) > 1 and not name.startswith("column "):
                 raise InputError(
-                    f"{table.source} lists the same scan of participant {person} with both "
+                    f"{table.source} lists the same scan of participant {keys[first][0]} with both "
                     f"{' and '.join(map(repr, sorted(values.values())[:2]))} in column {name!r}. "
                     "Keep the right row."
                 )
-            cells[rows[0]] = max(values.values(), default="")
-    return [groups[key][0] for key in sorted(groups)]
+            cells[first] = max(values.values(), default="")
+    return sorted(first_rows.values(), key=keys.__getitem__)
 
 
 def _uniquely_labelled(scans: list[Scan]) -> list[Scan]:
-    totals = Counter((scan.participant_id, scan.label) for scan in scans)
+    """Number the scans of a person that share a label."""
+    keys = [(scan.participant_id, scan.label) for scan in scans]
+    totals = Counter(keys)
     seen: Counter[tuple[str, str]] = Counter()
-    result = []
-    for scan in scans:
-        key = (scan.participant_id, scan.label)
-        seen[key] += 1
-        if totals[key] > 1 or not scan.label:
-            name = "scan" if "run" in scan.entities else "run"
-            scan = replace(scan, label=f"{scan.label}_{name}-{seen[key]}".lstrip("_"))
-        result.append(scan)
-    return result
+    for row, key in enumerate(keys):
+        if totals[key] > 1:
+            seen[key] += 1
+            entities = scans[row].entities
+            number = f"{'scan' if 'run' in entities else 'run'}-{seen[key]}"
+            scans[row] = replace(scans[row], label=f"{run_label(entities)}_{number}".lstrip("_"))
+    return scans

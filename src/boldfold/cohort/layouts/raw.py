@@ -57,11 +57,7 @@ def _participants(root: Path, own_names: Mapping[str, str], *, is_site: bool) ->
 
 
 def _scans(subject: Path, sidecars: bids.Sidecars) -> tuple[list[Scan], list[str]]:
-    files = [
-        file
-        for file in bids.subject_files(subject, _ENDINGS)
-        if file.entities.get("part", "mag") == "mag"
-    ]
+    files = list(bids.subject_files(subject, _ENDINGS))
     anatomy = [file for file in files if file.suffix == "T1w"]
     runs = defaultdict(list)
     for file in files:
@@ -69,7 +65,7 @@ def _scans(subject: Path, sidecars: bids.Sidecars) -> tuple[list[Scan], list[str
             runs[bids.run_label(file.run) or "bold"].append(file)
     scans, reasons = [], []
     for label, echoes in runs.items():
-        bold = echoes[(len(echoes) - 1) // 2]
+        bold = bids.middle(echoes)
         paths = {"bold": bold.path}
         if anatomy:
             paths["t1w"] = bids.nearest(anatomy, bold.entities).path
