@@ -1,7 +1,5 @@
 """The first layer of Zou's network. It has no weights, so it runs once for each participant."""
 
-from functools import reduce
-
 import numpy as np
 
 from boldfold.arrays import Array
@@ -32,15 +30,22 @@ def _max_pool(maps: Array, shape: tuple[int, int, int], width: int) -> Array:
         raise InputError(
             f"Zou's network takes these maps cropped to {shape}, but their shape is {maps.shape}."
         )
-    # Replacing NaN after pooling spares a copy of the full-size maps.
-    strict, lenient = (_pool(maps, width, maximum) for maximum in (np.maximum, np.fmax))
-    pooled = np.where(np.isnan(strict), np.fmax(lenient, 0), strict)
-    return np.ascontiguousarray(pooled, dtype=np.float32)
+    # NaN is skipped, which spares a copy of the maps. As a zero it could beat only negatives.
+    pooled = _pool(maps, width, np.fmax)
+    is_zero = np.isnan(pooled)
+    if (is_negative := pooled < 0).any():
+        is_zero |= is_negative & np.isnan(_pool(maps, width, np.maximum))
+    return np.ascontiguousarray(np.where(is_zero, 0, pooled), dtype=np.float32)
 
 
 def _pool(maps: Array, width: int, maximum: np.ufunc) -> Array:
     for axis in (-3, -2, -1):
         along = np.moveaxis(maps, axis, 0)
-        end = len(along) // width * width
-        maps = np.moveaxis(reduce(maximum, (along[i:end:width] for i in range(width))), 0, axis)
+        first, second, *others = (
+            along[i : len(along) // width * width : width] for i in range(width)
+        )
+        pooled = maximum(first, second)
+        for each in others:
+            maximum(pooled, each, out=pooled)
+        maps = np.moveaxis(pooled, 0, axis)
     return maps
