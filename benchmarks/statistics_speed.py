@@ -1,7 +1,6 @@
 """Folds, intervals and tests timed beside scikit-learn and statsmodels, on simulated cohorts."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.special import expit
 from benchmarks.harness import Row, Timing, timed
 from benchmarks.statistics import Cohort, Population, draw, permute, tabulate
 from boldfold import evaluation
-from boldfold.evaluation.linear import indicators, nuisance_terms
+from boldfold.evaluation.linear import nuisance_terms
 
 SIZES = (200, 10_000)
 MODELS = ("covariates", "combined")
@@ -155,16 +154,31 @@ def statsmodels_refits(cohort: Cohort, n_permutations: int) -> None:
         OLS(score[kept], design[kept]).fit()
 
 
-def statsmodels_effects(
-    cohort: Cohort, outcomes: np.ndarray, nuisance: pd.DataFrame, groups: np.ndarray
+def statsmodels_fits(
+    cohort: Cohort, outcomes: np.ndarray, terms: np.ndarray, groups: np.ndarray, clustered: bool
 ) -> None:
-    """One regression for each column of outcomes, with errors clustered by family."""
+    """One regression for each column of outcomes, with errors clustered by family if asked."""
     from statsmodels.regression.linear_model import OLS
 
-    design = np.c_[cohort.outcome, pd.get_dummies(groups, dtype=float), nuisance_terms(nuisance)]
-    design = design[:, design.any(axis=0)]
+    design = np.c_[cohort.outcome, pd.get_dummies(groups, dtype=float), terms]
+    errors = {"cov_type": "cluster", "cov_kwds": {"groups": cohort.people.families}}
     for outcome in outcomes.T:
-        OLS(outcome, design).fit(cov_type="cluster", cov_kwds={"groups": cohort.people.families})
+        OLS(outcome, design).fit(**errors if clustered else {})
+
+
+def statsmodels_comparison(cohort: Cohort, nuisance: pd.DataFrame) -> None:
+    """A regression for each network."""
+    terms = nuisance_terms(nuisance)
+    statsmodels_fits(cohort, cohort.features["scans"], terms, cohort.people.sites, True)
+
+
+def statsmodels_association(cohort: Cohort, nuisance: pd.DataFrame) -> None:
+    """For each of three repeats, the adjusted effect with its error, and the unadjusted effect."""
+    scores, terms = cohort.features["scans"][:, :1], nuisance_terms(nuisance)
+    blocks = 5 * cohort.people.sites.astype(int) + cohort.people.families % 5
+    for _ in range(3):
+        statsmodels_fits(cohort, scores, terms, blocks, True)
+        statsmodels_fits(cohort, scores, terms[:, :0], blocks, False)
 
 
 def bench_regressions() -> Iterator[Row]:
@@ -172,8 +186,7 @@ def bench_regressions() -> Iterator[Row]:
 
     The score regression has 999 permutations, of which statsmodels runs 10 and is scaled. Its
     clustered errors lack our correction for small samples. The adjusted association is one
-    model's over 5 x 3 folds: a regression for each repeat, with the confounds and without. Its
-    floor is the SVD of each of those six designs.
+    model's over 5 x 3 folds: a regression for each repeat, with the confounds and without.
     """
     for n_people in SIZES:
         cohort = simulate(n_people, False)
@@ -199,20 +212,10 @@ def bench_regressions() -> Iterator[Row]:
             people.sites,
             people.families,
         )
-        theirs = partial(statsmodels_effects, cohort, scans, nuisance, people.sites)
+        theirs = partial(statsmodels_comparison, cohort, nuisance)
         yield race("Group comparison", n_people, ours, "statsmodels", theirs)
 
         table = predictions(cohort).query("model == 'combined'")
         ours = partial(evaluation.adjusted_association, table, nuisance, cohort.frame)
-        blocks = 5 * people.sites.astype(int) + people.families % 5
-        both = [
-            partial(statsmodels_effects, cohort, scans[:, :1], terms, blocks)
-            for terms in (nuisance, nuisance[[]])
-        ]
-        theirs = lambda both=both: [each() for each in 3 * both]  # noqa: E731
+        theirs = partial(statsmodels_association, cohort, nuisance)
         yield race("Adjusted association", n_people, ours, "statsmodels", theirs)
-        designs = [
-            np.c_[indicators(blocks), nuisance_terms(each)] for each in (nuisance, nuisance[[]])
-        ]
-        bare = lambda designs=designs: [np.linalg.svd(x, False) for x in 3 * designs]  # noqa: E731
-        yield replace(race("Adjusted association", n_people, ours, "six SVDs", bare), is_floor=True)

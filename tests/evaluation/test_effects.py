@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from boldfold.errors import InputError
 from boldfold.evaluation import adjusted_association, group_comparison, radar_values
-from boldfold.evaluation.linear import adjusted_effect
+from boldfold.evaluation.linear import regress, span
 
 
 def compare(loadings, labels, nuisance=None, sites=None):
@@ -31,7 +31,8 @@ def test_errors_with_families_match_the_dense_formula():
     generator = np.random.default_rng(1)
     families, y = generator.integers(0, 20, 40), generator.normal(size=40)
     x = np.c_[generator.normal(size=(40, 3)), np.ones(40)]
-    effect = adjusted_effect(y[:, None], x[:, 0], x[:, 1:], families, standardise=False)
+    basis = span(np.zeros(40, int), x[:, 1:])
+    effect = regress(y[:, None], x[:, 0], basis, standardise=False).effect(families)
     solver = np.linalg.pinv(x)
     rest = np.eye(40) - x @ solver
     g = np.column_stack(
@@ -46,6 +47,16 @@ def test_errors_with_families_match_the_dense_formula():
     assert effect.p[0] == pytest.approx(
         2 * stats.t.sf(abs(solver[0] @ y) / linalg.norm(y @ g), n_free)
     )
+
+
+def test_the_span_of_nearly_equal_and_repeated_terms_is_orthonormal_and_complete():
+    generator, groups = np.random.default_rng(0), np.arange(5000) % 3
+    a, b, c = generator.normal(size=(3, 5000))
+    terms = np.c_[1e9 * a, a + 1e-4 * b, 2000 + 1e-3 * c, a, 0.1 * groups, 0 * a]
+    basis = span(groups, terms)
+    np.testing.assert_allclose(basis.T @ basis, np.eye(6), atol=1e-8)
+    wanted = np.c_[a, b, c, groups == 1]
+    np.testing.assert_allclose(basis @ (basis.T @ wanted), wanted, atol=1e-6)
 
 
 def confounded(n=600):

@@ -7,7 +7,7 @@ from scipy.special import logit
 
 from boldfold.arrays import Array
 from boldfold.evaluation.groups import class_codes, group_codes
-from boldfold.evaluation.linear import Effect, adjusted_effect, indicators, nuisance_terms
+from boldfold.evaluation.linear import Effect, nuisance_terms, regress, span
 from boldfold.evaluation.scopes import Scored, is_classification, read_models
 
 _N_RADAR = 6
@@ -41,8 +41,9 @@ def group_comparison(
     """
     loadings, is_case = pd.DataFrame(loadings), class_codes(labels) == 1
     values = loadings.to_numpy(float)
-    design = np.hstack([indicators(group_codes(sites)), nuisance_terms(nuisance)])
-    effect = adjusted_effect(values, 1.0 * is_case, design, np.asarray(families), standardise=False)
+    basis = span(group_codes(sites), nuisance_terms(nuisance))
+    fit = regress(values, 1.0 * is_case, basis, standardise=False)
+    effect = fit.effect(group_codes(families)) if fit else None
     names = ["network", "effect", "ci_low", "ci_high", "p", "q"]
     names += ["median_case", "median_control", "n_cases", "n_controls"]
     if effect is None:
@@ -102,11 +103,10 @@ def adjusted_association(
     for model, scored in read_models(table, people, holdout=holdout).items():
         present, person = np.unique(scored.sample.person, return_inverse=True)
         terms = nuisance_terms(nuisance.reindex(people.index[present]))[person]
-        adjusted = _association(scored, terms, is_binary)
-        plain = _association(scored, terms[:, :0], is_binary)
-        if adjusted is None or plain is None:
+        if (found := _association(scored, terms, is_binary)) is None:
             continue
-        sizes = np.concatenate([adjusted.slope, *adjusted.limits, plain.slope])
+        adjusted, plain = found
+        sizes = np.concatenate([adjusted.slope, *adjusted.limits, plain])
         effect, low, high, unadjusted = sizes if is_binary else sizes / np.hypot(1, sizes)
         p = adjusted.p[0] if effect > 0 else 1.0
         measure = "d" if is_binary else "partial_r"
@@ -115,26 +115,30 @@ def adjusted_association(
     return pd.DataFrame(rows, columns=names)
 
 
-def _association(rows: Scored, terms: Array, is_binary: bool) -> Effect | None:
-    """Average the repeats' effects, and their influences family by family."""
+def _association(rows: Scored, terms: Array, is_binary: bool) -> tuple[Effect, Array] | None:
+    """Average the repeats' effects, their influences by family, and their unadjusted slopes."""
     scores = logit(np.clip(rows.predicted, 1e-12, 1 - 1e-12)) if is_binary else rows.predicted
-    influence, effects = np.zeros((rows.sample.n_families, 1)), []
+    influence, effects, plain_slopes = np.zeros((rows.sample.n_families, 1)), [], []
     for repeat in np.unique(rows.repeat):
         here = rows.repeat == repeat
-        design = np.hstack([indicators(group_codes(rows.fold[here], rows.site[here])), terms[here]])
-        families = rows.sample.family[here]
-        effect = adjusted_effect(
-            scores[here, None], rows.truth[here], design, families, standardise=not is_binary
+        blocks = group_codes(rows.fold[here], rows.site[here])
+        basis = span(blocks, terms[here])
+        adjusted, plain = (
+            regress(scores[here, None], rows.truth[here], each, standardise=not is_binary)
+            for each in (basis, basis[:, : blocks.max() + 1])
         )
-        if effect is None:
+        effect = adjusted.effect(rows.sample.family[here]) if adjusted else None
+        if effect is None or plain is None:
             return None
-        influence[np.unique(families)] += effect.influence
+        influence[: len(effect.influence)] += effect.influence
         effects.append(effect)
-    return Effect(
+        plain_slopes.append(plain.slope)
+    mean = Effect(
         np.mean([each.slope for each in effects], axis=0),
         influence * rows.sample.inflation / len(effects),
         min(each.n_free for each in effects),
     )
+    return mean, np.mean(plain_slopes, axis=0)
 
 
 def _false_discovery_rates(p: Array) -> Array:

@@ -40,12 +40,16 @@ def centre(values: Array, groups: Array) -> Array:
     return np.where(np.abs(centred) > 1e-12 * np.abs(values), centred, 0.0)
 
 
-def quantile_bins(values: Array, n_bins: int) -> Array:
-    """Number bins of about equal size in ascending order; equal values share a bin."""
+def rank_shares(values: Array) -> Array:
+    """The share of ``values`` below each one, with equal values counting half."""
     codes = group_codes(values)
     sizes = np.bincount(codes)
-    middles = (np.cumsum(sizes) - sizes / 2) / len(codes)
-    return group_codes((middles * n_bins).astype(int)[codes])
+    return (np.cumsum(sizes) - sizes / 2)[codes] / len(codes)
+
+
+def quantile_bins(values: Array, n_bins: int) -> Array:
+    """Number bins of about equal size in ascending order; equal values share a bin."""
+    return group_codes((rank_shares(values) * n_bins).astype(int))
 
 
 def families_by_size(families: ArrayLike) -> list[Array]:

@@ -7,21 +7,26 @@ import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
 from boldfold.arrays import Array
-from boldfold.evaluation.groups import families_by_size, group_codes, group_sums
+from boldfold.evaluation.groups import centre, families_by_size, rank_shares
 
 _PEOPLE_PER_TERM = 5
 
 
-def indicators(groups: Array) -> Array:
-    """One column (n_people, n_groups) of zeros and ones for each of ``group_codes``."""
-    return 1.0 * (groups[:, None] == np.arange(groups.max() + 1))
+def span(groups: Array, terms: Array) -> Array:
+    """An orthonormal basis (n_people, rank) of an intercept for each group, and then the terms.
 
-
-def orthonormal(design: Array) -> Array:
-    """An orthonormal basis (n_people, rank) of the columns, whatever their units."""
-    norms = np.linalg.norm(design, axis=0)
-    basis, strengths, _ = np.linalg.svd(design[:, norms > 0] / norms[norms > 0], False)
-    return basis[:, strengths > 1e-7]
+    ``groups`` are ``group_codes``. The terms (n_people, n_terms) may have any units, and may
+    repeat one another.
+    """
+    intercepts = _indicators(groups) / np.sqrt(np.bincount(groups))
+    rest = centre(terms, groups)
+    # Two passes through the Gram matrix are as orthogonal as an SVD, and several times faster.
+    for _ in range(2 if rest.size else 0):
+        gram = rest.T @ rest
+        scale = np.where(gram.diagonal() > 0, gram.diagonal(), np.inf)[:, None] ** -0.5
+        energies, axes = np.linalg.eigh(scale * gram * scale.T)
+        rest = rest @ (scale * axes[:, energies > 1e-11] / np.sqrt(energies[energies > 1e-11]))
+    return np.hstack([intercepts, rest])
 
 
 def residuals(values: Array, basis: Array) -> Array:
@@ -37,23 +42,31 @@ def nuisance_terms(nuisance: pd.DataFrame) -> Array:
     enters as itself and, as far as the sample can afford, as a curve in its ranks: motion is
     skewed and its effects are not straight, so a line would leave part of them behind.
     """
-    n_people = len(nuisance)
-    numeric = [name for name in nuisance if pd.api.types.is_numeric_dtype(nuisance[name])]
-    affordable = n_people // (_PEOPLE_PER_TERM * max(len(numeric), 1))
+    n_people, is_numeric = len(nuisance), pd.api.types.is_numeric_dtype
+    affordable = n_people // (_PEOPLE_PER_TERM * max(sum(map(is_numeric, nuisance.dtypes)), 1))
     n_terms = max(1, min(affordable, 3 + round(n_people ** (1 / 3) / 2)))
-    terms = [np.empty((n_people, 0))]
-    for name, values in nuisance.items():
-        if name not in numeric:
-            terms.append(indicators(pd.factorize(values, use_na_sentinel=False)[0]))
-            continue
-        ranks = (values.rank().to_numpy(float) - 0.5) / max(values.count(), 1)
-        knots = np.linspace(0, 1, max(n_terms - 1, 2))[1:-1]
-        hinges = np.maximum(ranks[:, None] - knots, 0)
-        curve = np.column_stack(
-            [(values * 1.0 - values.mean()).to_numpy(float), ranks, ndtri(ranks), hinges]
-        )
-        terms += [np.nan_to_num(curve[:, :n_terms]), np.isnan(ranks)[:, None]]
-    return np.hstack(terms)
+    terms = [
+        _curve(values.to_numpy(float), n_terms)
+        if is_numeric(values)
+        else _indicators(pd.factorize(values, use_na_sentinel=False)[0])
+        for _, values in nuisance.items()
+    ]
+    return np.hstack([np.empty((n_people, 0)), *terms])
+
+
+def _indicators(groups: Array) -> Array:
+    return 1.0 * (groups[:, None] == np.arange(groups.max() + 1))
+
+
+def _curve(values: Array, n_terms: int) -> Array:
+    """``n_terms`` functions of a number, zero where it is missing, and an indicator of that."""
+    is_known = ~np.isnan(values)
+    known = values[is_known]
+    ranks = rank_shares(known)
+    hinges = np.maximum(ranks[:, None] - np.arange(1, n_terms - 2) / max(n_terms - 2, 1), 0)
+    curve = np.zeros((len(values), n_terms))
+    curve[is_known] = np.column_stack([known - known[:1], ranks, ndtri(ranks), hinges])[:, :n_terms]
+    return curve if is_known.all() else np.column_stack([curve, ~is_known])
 
 
 @dataclass(frozen=True)
@@ -81,17 +94,51 @@ class Effect:
         return 2 * stdtr(self.n_free, -np.abs(self.slope) / error)
 
 
-def adjusted_effect(
-    outcomes: Array, exposure: Array, design: Array, families: Array, *, standardise: bool
-) -> Effect | None:
-    """Regress ``outcomes`` (n_people, n_outcomes) on ``exposure`` and the nuisance ``design``.
+@dataclass(frozen=True)
+class Regression:
+    """Slopes (n_outcomes,) that are ``weights @ outcomes``, with the fit's ``errors``.
 
-    Slopes are in residual standard deviations of the outcome, for a step of 1 in the exposure
-    or, with ``standardise``, of one of its own residual standard deviations. Errors and degrees
-    of freedom are Bell and McCaffrey's (2002): they hold with relatives, unequal variances and a
-    small group. The result is None where the design leaves nothing to compare.
+    ``basis`` spans all the terms. Slopes and errors are in residual standard deviations.
     """
-    basis = orthonormal(design)
+
+    slope: Array
+    weights: Array
+    errors: Array
+    basis: Array
+
+    def effect(self, families: Array) -> Effect | None:
+        """Add Bell and McCaffrey's (2002) errors and degrees of freedom.
+
+        They hold with relatives, unequal variances and a small group. ``families`` are numbers
+        from 0. The result is None where single families decide the slope.
+        """
+        n_families = families.max() + 1
+        influence = np.zeros((n_families, len(self.slope)))
+        own, shared = np.zeros(n_families), np.zeros((n_families, self.basis.shape[1]))
+        for rows in families_by_size(families):
+            family, basis = families[rows[:, 0]], self.basis[rows]
+            leverage, axes = np.linalg.eigh(basis @ basis.mT)
+            gain = np.where(leverage < 1 - 1e-8, 1 - leverage, np.inf)[:, None] ** -0.5
+            scaled = (self.weights[rows][:, None] @ axes * gain) @ axes.mT
+            own[family], shared[family] = np.square(scaled).sum(axis=(1, 2)), (scaled @ basis)[:, 0]
+            influence[family] = (scaled @ self.errors[rows])[:, 0]
+        # Satterthwaite's formula takes the traces of diag(own) - shared @ shared.T and its square.
+        overlap = np.einsum("fk,fk->f", shared, shared)
+        trace = (own - overlap).sum()
+        if trace <= 1e-8 * (self.weights @ self.weights):
+            return None
+        square = own @ own - 2 * own @ overlap + ((shared.T @ shared) ** 2).sum()
+        return Effect(self.slope, influence, float(trace**2 / square))
+
+
+def regress(
+    outcomes: Array, exposure: Array, basis: Array, *, standardise: bool
+) -> Regression | None:
+    """Regress ``outcomes`` (n_people, n_outcomes) on ``exposure`` and the nuisance ``basis``.
+
+    Slopes are for a step of 1 in the exposure or, with ``standardise``, of one of its own
+    residual standard deviations. The result is None where the basis leaves nothing to compare.
+    """
     exposure = residuals(exposure, basis)
     length, n_free = np.linalg.norm(exposure), len(exposure) - basis.shape[1] - 1
     if length == 0 or n_free < 2:
@@ -102,25 +149,4 @@ def adjusted_effect(
     spread = np.maximum(np.linalg.norm(errors, axis=0), 1e-9 * np.linalg.norm(rest, axis=0))
     spread = np.where(spread > 0, spread / np.sqrt(n_free), np.inf)
     weights = exposure / (length * np.sqrt(n_free) if standardise else length**2)
-    return _with_errors(weights @ rest / spread, weights, errors / spread, basis, families)
-
-
-def _with_errors(
-    slope: Array, weights: Array, errors: Array, basis: Array, families: Array
-) -> Effect | None:
-    """Give errors to slopes that are ``weights @ outcomes``, correcting for family leverage."""
-    codes = group_codes(families)
-    scaled = np.empty(len(codes))
-    for rows in families_by_size(codes):
-        leverage, axes = np.linalg.eigh(basis[rows] @ basis[rows].transpose(0, 2, 1))
-        gain = np.where(leverage < 1 - 1e-8, 1 - leverage, np.inf) ** -0.5
-        along = np.einsum("fik,fi->fk", axes, weights[rows])
-        scaled[rows] = np.einsum("fik,fk->fi", axes, gain * along)
-    # Satterthwaite's formula takes the traces of diag(own) - shared @ shared.T and of its square.
-    own, shared = group_sums(scaled**2, codes), group_sums(scaled[:, None] * basis, codes)
-    overlap = (shared**2).sum(axis=1)
-    trace = (own - overlap).sum()
-    if trace <= 1e-8 * (weights @ weights):
-        return None
-    square = own @ own - 2 * own @ overlap + ((shared.T @ shared) ** 2).sum()
-    return Effect(slope, group_sums(scaled[:, None] * errors, codes), float(trace**2 / square))
+    return Regression(weights @ rest / spread, weights, errors / spread, basis)

@@ -92,7 +92,8 @@ def read_models(table: pd.DataFrame, people: pd.DataFrame, *, holdout: bool) -> 
 
     A table without ``repeat`` and ``fold`` is one fold.
     """
-    table = table[table["truth"].notna()]
+    if table["truth"].hasnans:
+        table = table.dropna(subset="truth")
     if table.empty:
         return {}
     person = people.index.get_indexer(table["participant_id"])
@@ -103,15 +104,14 @@ def read_models(table: pd.DataFrame, people: pd.DataFrame, *, holdout: bool) -> 
     if not np.isfinite(predicted).all():
         model = table["model"].to_numpy()[~np.isfinite(predicted)][0]
         raise InputError(f"Model {model!r} gave a missing or infinite prediction; check its input.")
-    repeat, fold = (np.asarray(table.get(name, 0 * person)) for name in ("repeat", "fold"))
-    family = group_codes(people["family"])
-    truth = class_codes(table["truth"]) if is_classification(table) else table["truth"]
+    repeat, fold = (table[k].to_numpy() if k in table else 0 * person for k in ("repeat", "fold"))
+    family, truth = group_codes(people["family"].to_numpy()), table["truth"].to_numpy()
     everything = Scored(
-        np.asarray(truth, float),
+        (class_codes(truth) if is_classification(table) else truth).astype(float),
         predicted,
         repeat,
         group_codes(repeat, fold),
-        group_codes(people["site"].astype(str))[person],
+        group_codes(people["site"].to_numpy(str))[person],
         Sample(person, family[person], int(family.max()) + 1, 1.0 if holdout else np.sqrt(2)),
     )
     codes, names = pd.factorize(table["model"])
@@ -129,6 +129,6 @@ def all_scopes(
     """Yield the pooled scopes, and then each site's rows."""
     pooled = {scope: in_scope(models, scope) for scope in POOLED_SCOPES}
     yield from pooled.items()
-    for code, site in enumerate(np.unique(people["site"].astype(str))):
+    for code, site in enumerate(np.unique(people["site"].to_numpy(str)).tolist()):
         here = {name: rows.take(rows.site == code) for name, rows in pooled["within_site"].items()}
         yield site_scope(site), {name: rows for name, rows in here.items() if len(rows.truth)}

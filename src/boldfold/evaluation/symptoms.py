@@ -10,7 +10,7 @@ from scipy.special import fdtrc
 from boldfold.arrays import Array
 from boldfold.errors import InputError
 from boldfold.evaluation.groups import centre, group_codes, group_sums
-from boldfold.evaluation.linear import indicators, orthonormal
+from boldfold.evaluation.linear import span
 from boldfold.evaluation.permutation import permutation_p, permutations
 
 
@@ -117,13 +117,13 @@ def _basis(loadings: Array, score: Array, sites: Array) -> Array:
             f"Regressing the score on {loadings.shape[1]} networks needs {n_needed} participants "
             f"with a score, and there are {len(score)}. Lower --rank or include more."
         )
-    networks = orthonormal(centre(loadings, sites))
-    if not networks.size or not centre(score, sites).any():
+    basis = span(sites, loadings)
+    if basis.shape[1] == sites.max() + 1 or not centre(score, sites).any():
         raise InputError(
             "The score or the loadings are the same for everyone at a site, so one cannot be "
             "regressed on the other. Check the --score column."
         )
-    return np.hstack([orthonormal(indicators(sites)), networks])
+    return basis
 
 
 def _fit(basis: Array, scores: Array, kept: Array, sites: Array) -> _Fit:
