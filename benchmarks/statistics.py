@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from benchmarks.harness import Figure, Row
 from boldfold import evaluation
 from boldfold.arrays import Array
 from boldfold.evaluation import Fold
+from boldfold.evaluation.intervals import Sample
 from boldfold.models.linear import LinearHead
 from boldfold.models.people import People
 from boldfold.models.protocol import Fusion
@@ -233,6 +236,38 @@ def bench_coverage_schemes() -> Iterator[Row]:
     """As `statistics.coverage`, leaving out one site at a time, or holding out about 40 people."""
     for scheme in ("site", "holdout"):
         yield from coverage_rows(True, scheme, 500)
+
+
+def mean_accuracy_coverage(
+    n_people: int, n_networks: int, agreement: float, accuracy: float, n_cohorts: int
+) -> tuple[float, float]:
+    """The coverage and median width of the interval of many networks' mean hold-out accuracy."""
+    generator, shape = np.random.default_rng(0), (n_cohorts, n_networks, n_people)
+    shared, own = generator.normal(size=(n_cohorts, 1, n_people)), generator.normal(size=shape)
+    is_right = np.sqrt(agreement) * shared + np.sqrt(1 - agreement) * own < ndtri(accuracy)
+    people = np.tile(np.arange(n_people), n_networks)
+    sample = Sample(people, people, n_people, inflation=1.0)
+    found = [sample.proportion(1.0 * each.ravel(), np.ones(len(people))) for each in is_right]
+    low, high = np.array([(each.ci_low, each.ci_high) for each in found]).T
+    return np.mean((low <= accuracy) & (accuracy <= high)), np.median(high - low)
+
+
+def bench_coverage_networks() -> Iterator[Row]:
+    """How often the `zou2017` preset's interval holds its networks' mean accuracy on new people.
+
+    No network is trained: each is right where a Gaussian margin is positive. Cells have 4 or 200
+    networks, which share 10%, 50% or 90% of the margin's variance and are right for 55%, 70% or
+    85% of people. Each cell has 500 simulated hold-outs. The target is 90%.
+    """
+    cells = list(product((4, 200), (0.1, 0.5, 0.9), (0.55, 0.7, 0.85)))
+    for n_people in (4, 12, 30, 171):
+        covered, widths = np.transpose([mean_accuracy_coverage(n_people, *c, 500) for c in cells])
+        yield Figure(
+            "Coverage of mean accuracy",
+            f"simulated hold-outs of {n_people}",
+            f"{covered.mean():.1%} (worst cell {covered.min():.1%}); "
+            f"median width {np.median(widths):.2f}",
+        )
 
 
 def permute(

@@ -5,7 +5,7 @@ The limits allow for the sampling error of so few cohorts; the benchmarks hold t
 
 import pytest
 
-from benchmarks.statistics import Population, coverage, rejections
+from benchmarks.statistics import Population, coverage, mean_accuracy_coverage, rejections
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,11 @@ def test_intervals_cover_the_fitted_models_true_value(binary, scheme, n_cohorts)
     result = coverage(binary, scheme, n_cohorts, seed=1)
     assert result.covered.mean() >= (0.9 if n_cohorts > 50 else 0.85)
     assert result.width.median() < 0.5
+
+
+@pytest.mark.parametrize("n_people", [4, 8])
+def test_the_mean_accuracy_of_many_networks_is_covered_on_a_tiny_hold_out(n_people):
+    assert mean_accuracy_coverage(n_people, 200, 0.9, 0.85, 300)[0] >= 0.93
 
 
 @pytest.mark.parametrize("binary", [True, False])

@@ -53,15 +53,21 @@ class Sample:
         return Estimate(value, min(low, value), max(high, value), self.count(), total)
 
     def proportion(self, values: Array, weights: Array) -> Estimate | None:
-        """A weighted mean of values in [0, 1], with Wilson's interval at the effective size."""
+        """A weighted mean of values in [0, 1], with Wilson's interval at the effective size.
+
+        Values that are means over several models vary less than single calls, which raises that
+        size. A few people can be alike by chance, so among them it is at most their number.
+        """
         if not weights.any():
             return None
         value = float(np.average(values, weights=weights))
+        n_families = int(np.count_nonzero(np.bincount(self.family, weights)))
 
         def limits(half_width: float) -> tuple[float, float]:
-            size = int(np.count_nonzero(np.bincount(self.family, weights))) / self.inflation**2
+            size = n_families / self.inflation**2
             if half_width > 1e-9:
-                size = value * (1 - value) * (Z / half_width) ** 2
+                effective = value * (1 - value) * (Z / half_width) ** 2
+                size = min(size, effective) if n_families < _SMALL else effective
             return wilson(value, size)
 
         return self._estimate(value, weights * (values - value) / weights.sum(), limits)
@@ -80,9 +86,8 @@ class Sample:
             auc = np.linspace(0, 1, 4001)
             shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
             variance = auc * (1 - auc) * (1 + ((n_cases + n_controls) / 2 - 1) * shape)
-            inside = (auc - value) ** 2 * n_cases * n_controls <= (
-                Z * self.inflation
-            ) ** 2 * variance
+            reach = Z * self.inflation * np.sqrt(variance / (n_cases * n_controls))
+            inside = np.abs(auc - value) <= reach
             return auc[inside].min(initial=low), auc[inside].max(initial=high)
 
         return self._estimate(value, 2 * (wins - value * pairs) / pairs.sum(), limits)
@@ -138,9 +143,8 @@ def wilson(share: float, size: float) -> tuple[float, float]:
     """Wilson's score interval for a share of ``size`` independent people."""
     middle, scale = share + Z**2 / (2 * size), 1 + Z**2 / size
     reach = Z * np.sqrt(share * (1 - share) / size + (Z / (2 * size)) ** 2)
-    return float(np.clip((middle - reach) / scale, 0, share)), float(
-        np.clip((middle + reach) / scale, share, 1)
-    )
+    low, high = (middle - reach) / scale, (middle + reach) / scale
+    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 
 
 def _half_width(influence: Array) -> float:
