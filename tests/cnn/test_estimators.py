@@ -82,6 +82,13 @@ def test_probabilities_are_calibrated_on_new_people(planted):
         assert probability[half].mean() == pytest.approx(labels[half].mean(), abs=0.1)
 
 
+def test_inner_scores_lie_where_new_peoples_do_when_cases_are_rare():
+    maps = np.random.default_rng(0).standard_normal((360, 1, 16, 16, 16), dtype=np.float32)
+    network = CNNClassifier().fit(maps[:60], np.arange(60) % 6 == 0)
+    new = network.raw_scores(maps[60:])
+    assert network.inner_scores_.mean() == pytest.approx(new.mean(), abs=new.std())
+
+
 def test_a_dominant_pattern_does_not_hide_the_effect():
     maps, labels = cohort(1.6)
     levels = 4 * np.random.default_rng(1).standard_normal((len(labels), 1, 1, 1, 1))

@@ -5,10 +5,8 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import torch
-from scipy.optimize import minimize
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
@@ -19,17 +17,16 @@ from boldfold.cnn.scaling import Scaler
 from boldfold.cnn.training import Loss, Member, Trainer, logistic_loss, squared_loss
 from boldfold.devices import resolve_device
 from boldfold.errors import InputError
+from boldfold.evaluation.calibration import fit_line
+from boldfold.evaluation.groups import centre, group_codes, quantile_bins
+from boldfold.evaluation.splits import inner_folds
 
-# On a standardised score. A negative slope would turn a useless model upside down.
-_LEAST_SLOPE = 0.01
-_SLOPE_PRECISION = 1 / 5.0**2
+_N_STRATA = 10
 _PORTION = 32
 
 
 class _Ensemble(BaseEstimator):
     """Networks that each leave out one inner fold, and whose scores are averaged."""
-
-    calibration_: Array
 
     def __init__(
         self,
@@ -98,7 +95,8 @@ class _Ensemble(BaseEstimator):
             RECIPES[self.recipe], n_epochs=self.n_epochs or RECIPES[self.recipe].n_epochs
         )
 
-    def _fit(self, X: Any, targets: Array, groups: Any, loss: Loss) -> None:
+    def _fit(self, X: Any, y: Array, groups: Any, targets: Array, loss: Loss) -> None:
+        """Train towards ``targets``, which is ``y`` on the loss's scale; calibrate to ``y``."""
         recipe, branches = self._recipe(), _branches(X)
         check_consistent_length(*branches, targets, groups)
         members = _members(targets, groups, recipe.n_members, self.seed)
@@ -110,10 +108,18 @@ class _Ensemble(BaseEstimator):
             "training_loss": np.array([fit.training_loss for fit in fits]),
             "held_out_loss": np.array([fit.held_out_loss for fit in fits]),
         }
-        self.inner_scores_ = np.empty(len(targets))
-        for member, fit in zip(members, fits, strict=True):
-            self.inner_scores_[member.held_out] = trainer.score(fit.weights, member.held_out)
-        self.calibration_ = _calibrate(self.inner_scores_, targets, loss)
+        rows, folds = np.arange(len(y)), np.empty(len(y), int)
+        for number, member in enumerate(members):
+            folds[member.held_out] = number
+        scores = np.array([trainer.score(each, rows) for each in self.weights_], dtype=float)
+        # The maps were centred on everyone, so each fold is shifted away from those who trained
+        # its network. New people are not: their mean score is that of all participants.
+        self.inner_folds_ = folds
+        self.inner_scores_ = centre(scores[folds, rows], folds) + scores.mean()
+        slope, intercepts = fit_line(
+            self.inner_scores_[:, None], y[:, None], 0 * rows, is_binary=is_classifier(self)
+        )
+        self.calibration_ = np.append(slope, intercepts[-1])
 
     def _trainer(self, branches: list[Array]) -> Trainer:
         scaled = [each.transform(maps) for each, maps in zip(self.scalers_, branches, strict=True)]
@@ -159,8 +165,9 @@ class CNNClassifier(ClassifierMixin, _Ensemble):
 
     Attributes
     ----------
-    inner_scores_ : (n,) array
-        Each training participant's raw score from the one network that left them out.
+    inner_folds_, inner_scores_ : (n,) arrays
+        The network that left each training participant out, and their raw score from it. All
+        folds are moved to one mean.
     history_
         ``training_loss`` and ``held_out_loss``, each ``(n_networks, n_epochs)``.
     calibration_ : (2,) array
@@ -181,7 +188,7 @@ class CNNClassifier(ClassifierMixin, _Ensemble):
             raise InputError(
                 f"Only binary classification is supported, but y has {len(classes)} class(es)."
             )
-        self._fit(X, labels, groups, logistic_loss)
+        self._fit(X, labels, groups, labels, logistic_loss)
         self.classes_ = classes
         return self
 
@@ -221,10 +228,7 @@ class CNNRegressor(RegressorMixin, _Ensemble):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn from targets ``y``. Rows with equal ``groups`` stay in the same inner fold."""
         y = _targets(y, dtype=np.float64)
-        unit = (y.std() or 1.0) / 2
-        targets = (y - y.mean()) / unit
-        self._fit(X, targets, groups, squared_loss)
-        self.calibration_ = self.calibration_ * unit + [0, y.mean()]
+        self._fit(X, y, groups, 2 * (y - y.mean()) / (y.std() or 1.0), squared_loss)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -251,34 +255,13 @@ def _targets(y: Any, dtype: type | None) -> Array:
 
 
 def _members(targets: Array, groups: Any, n_members: int, seed: int) -> list[Member]:
-    """Deal whole groups to the inner folds, in order of size and then of mean target."""
-    _, group = np.unique(np.arange(len(targets)) if groups is None else groups, return_inverse=True)
-    sizes = np.bincount(group)
-    if len(sizes) < n_members:
+    """Inner folds of whole groups, stratified by the target."""
+    families = group_codes(np.arange(len(targets)) if groups is None else groups)
+    if families.max() + 1 < n_members:
         raise InputError(
             f"The network needs {n_members} or more participants of different families, to fill "
-            f"its inner folds, but n_samples={len(targets)} hold {len(sizes)}."
+            f"its inner folds, but n_samples={len(targets)} hold {families.max() + 1}."
         )
-    rng = np.random.default_rng(seed)
-    order = np.lexsort([rng.permutation(len(sizes)), np.bincount(group, targets) / sizes, sizes])
-    fold = (np.argsort(order) % n_members)[group]
-    return [
-        Member(np.flatnonzero(fold != k), np.flatnonzero(fold == k), int(rng.integers(2**63)))
-        for k in range(n_members)
-    ]
-
-
-def _calibrate(scores: Array, targets: Array, loss: Loss) -> Array:
-    """The slope and intercept that minimise ``loss``, with a weak prior on the slope."""
-    unit = scores.std() or 1.0
-    design = torch.tensor(np.column_stack([(scores - scores.mean()) / unit, np.ones(len(scores))]))
-    truth = torch.tensor(targets, dtype=torch.float64)
-
-    def objective(values: Array) -> tuple[float, Array]:
-        line = torch.tensor(values, requires_grad=True)
-        value = loss(design @ line, truth).sum() + _SLOPE_PRECISION * line[0] ** 2 / 2
-        return value.item(), torch.autograd.grad(value, line)[0].numpy()
-
-    bounds = [(_LEAST_SLOPE, None), (None, None)]
-    slope, intercept = minimize(objective, [1.0, 0.0], jac=True, bounds=bounds).x
-    return np.array([slope / unit, intercept - slope * scores.mean() / unit])
+    strata, rng = quantile_bins(targets, _N_STRATA), np.random.default_rng(seed)
+    folds = inner_folds(sites=strata, families=families, labels=None, n_folds=n_members, seed=seed)
+    return [Member(fold.train, fold.test, int(rng.integers(2**63))) for fold in folds]

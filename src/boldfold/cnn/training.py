@@ -78,11 +78,9 @@ class Trainer:
         self.inputs = [recipe.network.arrange(torch.tensor(maps, device=device)) for maps in inputs]
         self.bfloat16 = recipe.allow_bfloat16 and has_fast_bfloat16(device)
 
-    def train(
-        self, members: Sequence[Member], targets: Array, loss: Loss, *, n_stacked: int | None = None
-    ) -> list[Fit]:
-        """Train the members on ``targets`` ``(n,)``, up to ``n_stacked`` of them at once."""
-        n_stacked = n_stacked or stack_size(self.device)
+    def train(self, members: Sequence[Member], targets: Array, loss: Loss) -> list[Fit]:
+        """Train the members on ``targets`` ``(n,)``, in stacks that take equally many steps."""
+        n_stacked = stack_size(self.device)
         on_device = torch.tensor(targets, dtype=torch.float32, device=self.device)
         n_steps = [math.ceil(len(member.train) / self.recipe.batch_size) for member in members]
         by_steps = sorted(range(len(members)), key=n_steps.__getitem__)
@@ -100,7 +98,7 @@ class Trainer:
 
         ``singly`` is slower, but not even the rounding then depends on the other rows.
         """
-        network = restore_network(self.recipe, self.shapes, weights, self.device)
+        network = self._restored(weights)
         batch_size = 1 if singly else self.recipe.batch_size
         return self._scores(network, self._on_device([rows]), batch_size)[:, 0].cpu().numpy()
 
@@ -108,7 +106,7 @@ class Trainer:
         """For each branch, the gradient of the networks' mean score, shaped as its maps."""
         inputs = [maps.requires_grad_() for maps in self._batch(self._on_device([rows]))]
         for weights in ensemble:
-            restore_network(self.recipe, self.shapes, weights, self.device)(inputs).sum().backward()
+            self._restored(weights)(inputs).sum().backward()
         gradients = []
         for arranged, shape in zip(inputs, self.shapes, strict=True):
             # Arranging is linear, so its derivative anywhere puts the values back in their places.
@@ -117,6 +115,11 @@ class Trainer:
             (gradient,) = torch.autograd.grad(again, maps, arranged.grad)
             gradients.append(gradient.cpu().numpy() / len(ensemble))
         return gradients
+
+    def _restored(self, weights: dict[str, Array]) -> nn.Module:
+        network = self.recipe.network([torch.Generator(self.device)], self.shapes)
+        network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+        return network.eval().requires_grad_(False)
 
     def _train_stack(self, members: Sequence[Member], targets: Tensor, loss: Loss) -> list[Fit]:
         recipe = self.recipe
@@ -190,12 +193,3 @@ class Trainer:
             side_by_side(maps.index_select(0, by_member).unflatten(0, rows.T.shape))
             for maps in self.inputs
         ]
-
-
-def restore_network(
-    recipe: Recipe, shapes: Sequence[Sequence[int]], weights: dict[str, Array], device: torch.device
-) -> nn.Module:
-    """A trained network, ready to score."""
-    network = recipe.network([torch.Generator(device)], shapes)
-    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
-    return network.eval().requires_grad_(False)

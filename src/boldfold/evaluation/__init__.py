@@ -1,4 +1,4 @@
-"""Splits, metrics, intervals and tests."""
+"""Splits, the calibration line, metrics, intervals and tests."""
 
 from boldfold.lazy import exports
 

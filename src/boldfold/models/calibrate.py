@@ -4,16 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, log_ndtr, logit
+from scipy.special import expit
 
 from boldfold.arrays import Array
+from boldfold.evaluation.calibration import fit_line
 from boldfold.models.people import site_numbers
-
-# Weak Gaussian priors, as precisions, on standardised terms. They keep a site with one class, and
-# a score that separates the groups perfectly, away from probabilities of exactly 0 and 1.
-_SITE_PRECISION = 1 / 2.0**2
-_SLOPE_PRECISION = 1 / 5.0**2
-_MAX_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -31,28 +26,10 @@ class Calibration:
 
     @classmethod
     def fit(cls, scores: Array, outcomes: Array, sites: Array, *, is_binary: bool) -> Self:
-        """Learn from out-of-fold ``scores`` and ``outcomes``, both ``(n_people, n_columns)``.
-
-        The slope is its posterior mean given that it is positive. A free slope would turn a
-        useless score upside down in some folds, and the intervals would then cover too little.
-        """
+        """Learn from out-of-fold ``scores`` and ``outcomes``, both ``(n_people, n_columns)``."""
         known = [str(site) for site in np.unique(sites)]
-        members = np.eye(len(known))[site_numbers(sites, known)].T
-        is_informative = scores.std(axis=0) > 0
-        score_unit = np.where(is_informative, scores.std(axis=0), np.inf)
-        scores = scores / score_unit
-        if is_binary:
-            centre, unit = logit((outcomes.sum(axis=0) + 0.5) / (len(outcomes) + 1)), 1.0
-        else:
-            centre, unit = outcomes.mean(axis=0), np.maximum(outcomes.std(axis=0), 1e-12)
-            outcomes = (outcomes - centre) / unit
-        link = _Link(scores, outcomes, centre if is_binary else None)
-        slope, error, _ = link.solve(members)
-        z = slope / error
-        slope = slope + error * np.exp(-(z**2) / 2 - np.log(2 * np.pi) / 2 - log_ndtr(z))
-        everyone = np.ones((1, len(sites)))
-        offsets = np.vstack([link.solve(rows, slope)[2] for rows in (members, everyone)])
-        return cls(is_binary, known, slope * unit / score_unit, centre + offsets * unit)
+        line = fit_line(scores, outcomes, site_numbers(sites, known), is_binary=is_binary)
+        return cls(is_binary, known, *line)
 
     def evidence(self, scores: Array) -> Array:
         """Return the scores in log odds, or in the outcome's units, without any intercept."""
@@ -62,46 +39,3 @@ class Calibration:
         """Return ``(n_people, n_columns)`` probabilities or predicted values."""
         linear = self.evidence(scores) + self.intercepts[site_numbers(sites, self.sites)]
         return expit(linear) if self.is_binary else linear
-
-
-@dataclass(frozen=True)
-class _Link:
-    """Logistic regression about ``base_logit``, or linear regression where that is None."""
-
-    scores: Array
-    outcomes: Array
-    base_logit: Array | None
-
-    def solve(self, members: Array, fixed_slope: Array | None = None) -> tuple[Array, Array, Array]:
-        """Return the slope, its standard error and the offset of each row of ``members``.
-
-        Newton's method on all columns together. The Hessian is diagonal but for the slope's row
-        and column, so a Schur complement solves it.
-        """
-        scores, n_columns = self.scores, self.scores.shape[1]
-        slope = np.zeros(n_columns) if fixed_slope is None else fixed_slope
-        offsets = np.zeros((len(members), n_columns))
-        for _ in range(_MAX_STEPS):
-            residuals, weights = self._residuals(members.T @ offsets + slope * scores)
-            gradient = members @ residuals - _SITE_PRECISION * offsets
-            curvature = members @ weights + _SITE_PRECISION
-            coupling = members @ (weights * scores)
-            information = (weights * scores**2).sum(axis=0) + _SLOPE_PRECISION
-            information -= (coupling**2 / curvature).sum(axis=0)
-            slope_step = (residuals * scores).sum(axis=0) - _SLOPE_PRECISION * slope
-            slope_step -= (coupling * gradient / curvature).sum(axis=0)
-            slope_step *= (fixed_slope is None) / information
-            offset_step = (gradient - coupling * slope_step) / curvature
-            size = np.maximum(np.abs(slope_step), np.abs(offset_step).max(axis=0))
-            damping = 1 / np.maximum(size / 2, 1)
-            slope, offsets = slope + damping * slope_step, offsets + damping * offset_step
-            if size.max() < 1e-7:
-                break
-        dispersion = 1.0 if self.base_logit is not None else np.square(residuals).mean(axis=0)
-        return slope, np.sqrt(np.maximum(dispersion, 1e-12) / information), offsets
-
-    def _residuals(self, linear: Array) -> tuple[Array, Array]:
-        if self.base_logit is None:
-            return self.outcomes - linear, np.ones_like(linear)
-        probability = expit(linear + self.base_logit)
-        return self.outcomes - probability, probability * (1 - probability)

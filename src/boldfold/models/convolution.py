@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from boldfold.arrays import Array, Tree
+from boldfold.evaluation.linear import residuals, span
 from boldfold.models.harmonise import Harmoniser
 from boldfold.models.linear import HeadFit
 from boldfold.models.people import People
@@ -28,7 +29,8 @@ class CnnHead:
         volumes = self._volumes(harmoniser.transform(features, people))
         network.fit(volumes, outcomes[:, 0], groups=people.families)
         state = {"harmoniser": vars(harmoniser), "network": network.export()}
-        return HeadFit(state, network.inner_scores_[:, None], dict(network.history_))
+        inner = _freed(network.inner_scores_, network.inner_folds_, harmoniser.design(people))
+        return HeadFit(state, inner[:, None], dict(network.history_))
 
     def score(self, state: Tree, features: Array, people: People) -> Array:
         """Return ``(n_people, 1)`` raw scores."""
@@ -56,3 +58,16 @@ class CnnHead:
         volumes = np.zeros((*shape, *self.mask.shape), dtype=np.float32)
         volumes[:, :, self.mask] = features.reshape(*shape, -1)
         return tuple(np.split(volumes, np.cumsum(self.branch_sizes)[:-1], axis=1))
+
+
+def _freed(scores: Array, folds: Array, design: Array) -> Array:
+    """Take the harmoniser's terms out of each inner fold's scores, and keep their mean.
+
+    Harmonising all training participants at once makes a fold's site means the opposite of the
+    other folds'. Its scores then follow the labels at each site, as new people's do not.
+    """
+    freed = np.full(len(scores), scores.mean())
+    for fold in np.unique(folds):
+        rows = folds == fold
+        freed[rows] += residuals(scores[rows], span(np.zeros(rows.sum(), int), design[rows]))
+    return freed
