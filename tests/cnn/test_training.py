@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from boldfold.cnn.compact import CompactNetwork
-from boldfold.cnn.layers import Noise
+from boldfold.cnn.layers import BatchNorm, Noise
 from boldfold.cnn.recipes import RECIPES
 from boldfold.cnn.scaling import Scaler
 from boldfold.cnn.training import Member, Trainer, logistic_loss
@@ -35,9 +35,10 @@ def trainer_for(name, device="cpu", **changes):
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_stack_learns_what_its_members_learn_alone(name, device):
+def test_a_stack_learns_what_its_members_learn_alone(name, device, monkeypatch):
     trainer, tolerance = trainer_for(name, device), 2e-3 if device == "cpu" else 5e-2
-    together = trainer.train(MEMBERS, LABELS, logistic_loss, n_stacked=3)
+    monkeypatch.setattr("boldfold.cnn.training.stack_size", lambda device: 3)
+    together = trainer.train(MEMBERS, LABELS, logistic_loss)
     for member, stacked in zip(MEMBERS, together, strict=True):
         (alone,) = trainer.train([member], LABELS, logistic_loss)
         np.testing.assert_allclose(stacked.training_loss, alone.training_loss, rtol=tolerance)
@@ -94,6 +95,16 @@ def test_noise_has_the_asked_deviation_in_training_only():
     layer, ones = Noise([torch.Generator().manual_seed(0)], 0.5), torch.ones(9, 8, 7, 6, 5)
     assert (layer(ones).mean(), layer(ones).std()) == pytest.approx((1, 0.5), abs=0.02)
     assert torch.equal(layer.eval()(ones), ones)
+
+
+def test_batch_norm_is_not_given_channels_last_maps_on_mps():
+    class OnMps(torch.Tensor):
+        is_mps = True
+
+    maps = torch.ones(2, 3, 4, 4, 4).contiguous(memory_format=torch.channels_last_3d)
+    layer = BatchNorm([torch.Generator()], 3)
+    assert not layer(maps).is_contiguous()
+    assert layer(maps.as_subclass(OnMps)).is_contiguous()
 
 
 def test_the_scaler_damps_a_dominant_pattern_and_leaves_the_rest():

@@ -87,6 +87,9 @@ class BatchNorm(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         """``(batch, n_members * n_channels, ...)`` to the same."""
+        # On MPS, PyTorch's gradient for channels-last input crashes or is silently wrong:
+        # https://github.com/pytorch/pytorch/issues/175189
+        values = values.contiguous() if values.is_mps else values
         return functional.batch_norm(
             values, self.mean, self.variance, self.weight, self.bias, self.training
         )
