@@ -1,8 +1,4 @@
-"""The protocol of Zou et al. (2017): ten inputs, four folds each, scored on the hold-out.
-
-A repeat's figure is the mean of its four networks' figures, not that of their ensemble: the
-paper's best accuracy, 71.49%, is 489 / (4 x 171).
-"""
+"""The protocol of Zou et al. (2017): ten inputs, four folds each, scored on the hold-out."""
 
 import logging
 import math
@@ -21,12 +17,12 @@ from boldfold.cnn.recipes import RECIPES
 from boldfold.cnn.training import MEMBER_BYTES, Member, Trainer, logistic_loss, stack_size
 from boldfold.devices import limit_threads, resolve_device
 from boldfold.errors import InputError
-from boldfold.evaluation import classification_metrics, inner_folds, site_scope
-from boldfold.formats.tables import write_table
+from boldfold.evaluation import inner_folds
 from boldfold.runtime import Task, fingerprint
 from boldfold.study.inputs import Inputs
 from boldfold.study.plan import Study
 from boldfold.study.recipe import FUNCTIONAL_MAPS, STRUCTURAL_MAPS
+from boldfold.study.results.zou_tables import write_zou_tables
 
 VERSION = 1
 Branches = Sequence[Sequence[str]]
@@ -40,8 +36,7 @@ INPUTS: dict[str, Branches] = {
 }
 """The maps of each branch, for each of the paper's inputs."""
 
-_METRICS = ["accuracy", "balanced_accuracy", "auc"]
-_PERSON_BYTES_PER_MAP = 3 * 4 * 16_000
+_PERSON_BYTES_PER_MAP = 3 * 4 * 16_000  # three float32 copies of a pooled map
 
 
 @dataclass(frozen=True)
@@ -66,15 +61,15 @@ def announce(study: Study) -> None:
             seconds += n_steps * _step_seconds(study, missing[0])
             n_networks, n_tasks = n_networks + len(sizes), n_tasks + len(missing)
     if n_networks:
-        device = resolve_device(study.settings.device).type
-        n_jobs = min(study.runner.jobs, n_tasks) if device == "cpu" else 1
+        device = resolve_device(study.settings.device)
+        n_jobs = min(study.runner.jobs, n_tasks) if device.type == "cpu" else 1
         logging.getLogger("boldfold").info(
             "zou2017 has %d networks to train, which will take about %s (%s, %d at a time). "
             "Fewer --repeats shorten it; a stopped run keeps the networks that it finished.",
             n_networks,
             _duration(seconds / n_jobs),
-            device,
-            n_jobs * stack_size(resolve_device(device)),
+            device.type,
+            n_jobs * stack_size(device),
         )
 
 
@@ -88,19 +83,7 @@ def write_paper_results(study: Study, folder: Path) -> None:
         for (name, stack), entry in zip(stacks, entries, strict=True)
         for repeat, fit in zip(stack.repeats, entry.load()["fits"], strict=True)
     )
-    repeats = _repeats_table(study, fits)
-    probabilities = [*zip(fits["input"], fits["probability"], strict=True), *_baselines(study)]
-    metrics = _hold_out_metrics(study, probabilities, study.dataset.table)
-    metrics = metrics.rename(columns={"model": "input"})
-    metrics["kind"] = np.where(metrics["input"].isin(list(plan)), "cnn", "baseline")
-    tables = {
-        "repeats": repeats,
-        "summary": _summary_table(metrics, repeats),
-        "sites": _sites_table(metrics, study.dataset.people.sites),
-        "learning_curves": _curves_table(fits),
-    }
-    for name, table in tables.items():
-        write_table(table.round(6), folder / "paper" / f"zou_{name}.tsv")
+    write_zou_tables(study, fits, folder)
 
 
 def _plan(study: Study) -> dict[str, list[_Stack]]:
@@ -209,80 +192,3 @@ def _duration(seconds: float) -> str:
     if seconds < 2 * 3600:
         return f"{math.ceil(seconds / 60)} min"
     return f"{seconds / 3600:.0f} h" if seconds < 72 * 3600 else f"{seconds / 86400:.0f} days"
-
-
-def _baselines(study: Study) -> list[tuple[str, Array]]:
-    """The share of cases among all training participants, those of one's site, of one's sex."""
-    dataset, (fold,) = study.dataset, study.folds
-    groups = {"majority": pd.Series(0, dataset.table.index)}
-    if dataset.table["site"].nunique() > 1:
-        groups["site"] = dataset.table["site"]
-    if sex := dataset.cohort.sex_column:
-        groups["sex"] = dataset.phenotypes([sex])[sex]
-    labels, baselines = dataset.table["label"].iloc[fold.train], []
-    for name, group in groups.items():
-        shares = group.iloc[fold.test].map(labels.groupby(group.iloc[fold.train]).mean())
-        baselines.append((name, shares.astype(float).fillna(labels.mean()).to_numpy()))
-    return baselines
-
-
-def _hold_out_metrics(
-    study: Study, probabilities: Sequence[tuple[object, Array]], people: pd.DataFrame
-) -> pd.DataFrame:
-    """Each model's metrics as the mean over its networks, which count as its repeats."""
-    tested = study.dataset.table.iloc[study.folds[0].test]
-    models, values = zip(*probabilities, strict=True)
-    predictions = pd.DataFrame(
-        {
-            "participant_id": np.tile(tested.index, len(models)),
-            "model": np.repeat(models, len(tested)),
-            "repeat": np.repeat(np.arange(len(models)), len(tested)),
-            "truth": np.tile(tested["label"], len(models)),
-            "probability": np.concatenate(values),
-        }
-    )
-    return classification_metrics(predictions, people, holdout=True)
-
-
-def _overall(metrics: pd.DataFrame, by: str) -> pd.DataFrame:
-    overall = metrics[metrics["scope"] == "overall"]
-    return overall.pivot(index=by, columns="metric", values="value").reindex(columns=_METRICS)
-
-
-def _repeats_table(study: Study, fits: pd.DataFrame) -> pd.DataFrame:
-    runs = fits.groupby(["input", "repeat"], sort=False)
-    probabilities = list(zip(runs.ngroup(), fits["probability"], strict=True))
-    metrics = _hold_out_metrics(study, probabilities, study.dataset.table.assign(site=""))
-    table = runs["validation_accuracy"].mean().reset_index().join(_overall(metrics, "model"))
-    return table[["input", "repeat", *_METRICS, "validation_accuracy"]]
-
-
-def _summary_table(metrics: pd.DataFrame, repeats: pd.DataFrame) -> pd.DataFrame:
-    accuracy = metrics[(metrics["scope"] == "overall") & (metrics["metric"] == "accuracy")]
-    over_repeats = repeats.groupby("input", sort=False).agg(
-        accuracy_sd=("accuracy", "std"),
-        best_accuracy=("accuracy", "max"),
-        validation_accuracy=("validation_accuracy", "mean"),
-    )
-    table = accuracy.join(_overall(metrics, "input").join(over_repeats), on="input")
-    table["chosen_by_validation"] = table["input"] == over_repeats["validation_accuracy"].idxmax()
-    first = ["input", "kind", "accuracy", "accuracy_sd", "best_accuracy", "ci_low", "ci_high"]
-    return table[[*first, *_METRICS[1:], "validation_accuracy", "chosen_by_validation", "n"]]
-
-
-def _sites_table(metrics: pd.DataFrame, sites: Array) -> pd.DataFrame:
-    names = {site_scope(site): site for site in np.unique(sites).tolist()}
-    table = metrics[metrics["scope"].isin(list(names)) & (metrics["metric"] == "accuracy")]
-    table = table.assign(site=table["scope"].map(names), accuracy=table["value"])
-    return table[["input", "kind", "site", "n", "accuracy"]]
-
-
-def _curves_table(fits: pd.DataFrame) -> pd.DataFrame:
-    curves = []
-    for name, group in fits.groupby("input", sort=False):
-        losses = {
-            kind: np.mean(list(group[kind]), axis=0) for kind in ("training_loss", "held_out_loss")
-        }
-        epochs = np.arange(len(losses["training_loss"])) + 1
-        curves.append(pd.DataFrame({"input": name, "epoch": epochs, **losses}))
-    return pd.concat(curves)

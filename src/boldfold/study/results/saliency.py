@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from boldfold.arrays import Array
+from boldfold.arrays import Array, Tree
 from boldfold.formats.images import write_image
 from boldfold.formats.matrix import write_matrix
 from boldfold.formats.tables import write_table
@@ -23,7 +23,7 @@ LEADING_SHARE = 0.01
 
 
 def write_saliency(study: Study, result: Evaluation, folder: Path) -> None:
-    """Write the activation patterns of the linear models and the CNN's attribution."""
+    """Write the activation patterns of the linear models and the CNN's attribution and losses."""
     saliency = folder / "saliency"
     if "connectivity" in result.final:
         regions = study.dataset.locations("regions")
@@ -39,16 +39,20 @@ def write_saliency(study: Study, result: Evaluation, folder: Path) -> None:
         sizes = [len(fold.test) for fold in result.folds]
         mean = np.average([each["attribution"] for each in details], axis=0, weights=sizes)
         _write_volumes(study, mean, saliency, "cnn")
-        curves = [
-            pd.DataFrame(
-                {"repeat": fold.repeat, "fold": fold.fold, "network": number}
-                | {"epoch": np.arange(len(training)) + 1, "training_loss": training}
-                | {"held_out_loss": each["held_out_loss"][number]}
-            )
-            for fold, each in zip(result.folds, details, strict=True)
-            for number, training in enumerate(each["training_loss"])
-        ]
-        write_table(pd.concat(curves), folder / "tables/learning_curves.tsv")
+        write_table(_learning_curves(result, details), folder / "tables/learning_curves.tsv")
+
+
+def _learning_curves(result: Evaluation, details: list[Tree]) -> pd.DataFrame:
+    curves = [
+        pd.DataFrame(
+            {"repeat": fold.repeat, "fold": fold.fold, "network": number}
+            | {"epoch": np.arange(len(training)) + 1, "training_loss": training}
+            | {"held_out_loss": each["held_out_loss"][number]}
+        )
+        for fold, each in zip(result.folds, details, strict=True)
+        for number, training in enumerate(each["training_loss"])
+    ]
+    return pd.concat(curves)
 
 
 def _patterns(result: Evaluation, model: str) -> Array:
