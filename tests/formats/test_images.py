@@ -92,6 +92,37 @@ def test_a_damaged_header_is_read_or_refused_but_never_crashes(tmp_path_factory,
         assert "damaged.nii.gz" in str(error)
 
 
+def patched(path, image, place, patch):
+    content = bytearray(image.to_bytes())
+    content[place : place + len(patch)] = patch
+    path.write_bytes(content)
+    return path
+
+
+def test_data_begin_after_the_header_where_the_offset_is_zero(tmp_path):
+    path = patched(tmp_path / "a.nii", nib.Nifti1Image(VALUES, AFFINE), 108, bytes(4))
+    np.testing.assert_array_equal(read_image(path, ndim=4).dataobj, VALUES)
+
+
+def test_a_file_of_several_gzip_members_is_read_whole(tmp_path):
+    content, path = nib.Nifti1Image(VALUES, AFFINE).to_bytes(), tmp_path / "a.nii.gz"
+    path.write_bytes(gzip.compress(content[:1000]) + gzip.compress(content[1000:]))
+    np.testing.assert_array_equal(read_image(path, ndim=4).dataobj, VALUES)
+
+
+def test_the_time_unit_is_read_whatever_the_other_bits_hold(tmp_path):
+    image = nib.load(save(tmp_path / "a.nii", step=2000))
+    path = patched(tmp_path / "b.nii", image, 123, bytes([0b11_010_111]))
+    assert repetition_time(open_image(path, ndim=4)).seconds == 2
+
+
+def test_a_qform_that_is_no_rotation_is_named(tmp_path):
+    image = nib.Nifti1Image(VALUES, None)
+    image.set_qform(AFFINE, code="scanner")
+    with pytest.raises(InputError, match=r"a\.nii is truncated, damaged"):
+        open_image(patched(tmp_path / "a.nii", image, 256, np.float32(2).tobytes()), ndim=4)
+
+
 def test_a_dangling_link_points_to_datalad(tmp_path):
     (tmp_path / "a.nii.gz").symlink_to(tmp_path / "annex")
     with pytest.raises(InputError, match="datalad get"):

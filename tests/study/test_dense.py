@@ -147,6 +147,25 @@ def test_halves_that_do_not_belong_together_are_refused(tmp_path, right):
         read_dense(gifti(tmp_path / "a.gii", noise(50)), gifti(tmp_path / "b.gii", right))
 
 
+def indexed(path, indices):
+    arrays = [nib.gifti.GiftiDataArray(np.int32(indices), intent="node index")]
+    arrays += map(nib.gifti.GiftiDataArray, noise(len(indices)))
+    nib.GiftiImage(darrays=arrays).to_filename(path)
+    return path
+
+
+def test_a_list_of_the_vertices_is_no_frame(tmp_path):
+    values = read_dense(indexed(tmp_path / "a.gii", range(50)))["values"]
+    np.testing.assert_array_equal(values, noise(50))
+
+
+def test_the_step_of_a_dtseries_is_scaled_by_its_exponent(tmp_path):
+    image = nib.Cifti2Image(noise(9), (SeriesAxis(0, 720, 4), cortex("left", np.arange(9))))
+    image.header.get_index_map(0).series_exponent = -3
+    image.to_filename(tmp_path / "a.dtseries.nii")
+    assert read_dense(tmp_path / "a.dtseries.nii")["tr_seconds"] == 0.72
+
+
 def _mesh(path):
     array = nib.gifti.GiftiDataArray(noise(3), intent="pointset")
     nib.GiftiImage(darrays=[array]).to_filename(path)
@@ -160,6 +179,7 @@ def _mesh(path):
         ("text.mat", lambda path: path.write_text("text " * 99), "damaged"),
         ("other.mat", lambda path: savemat(path, {"x": noise(5)}), "no real matrix named dtseries"),
         ("pial.gii", _mesh, "a mesh"),
+        ("sparse.gii", lambda path: indexed(path, [0, 2, 5]), "only some"),
         ("map.gii", lambda path: gifti(path, noise(50, n_frames=1)), "single map"),
         ("flat.gii", lambda path: gifti(path, np.ones((4, 50))), "no location"),
         ("hemi-L.gii", lambda path: gifti(path, noise(50), "right"), "both left and right"),

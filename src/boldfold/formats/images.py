@@ -8,13 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
+from nibabel.cifti2 import Cifti2HeaderError
 from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
 from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
@@ -25,14 +29,14 @@ MAX_VOXELS = 512**3
 MAX_FRAMES = 10_000
 MAX_VALUES = 2**33
 TR_RANGE_SECONDS = (0.05, 30.0)
-_SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6, "unknown": 1.0}
+_TIME_UNIT_BITS = 0x38  # of NIfTI's xyzt_units
+_UNKNOWN, _SECONDS, _MILLISECONDS, _MICROSECONDS = 0, 8, 16, 24
+_SECONDS_PER_UNIT = {_UNKNOWN: 1.0, _SECONDS: 1.0, _MILLISECONDS: 1e-3, _MICROSECONDS: 1e-6}
+# The parsers let whatever went wrong inside them escape.
 _DAMAGE: tuple[Any, ...] = (
-    OSError,
-    EOFError,
-    zlib.error,
-    isal_zlib.error,
-    ImageFileError,
-    HeaderDataError,
+    *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, AssertionError),
+    *(OverflowError, zlib.error, isal_zlib.error, ExpatError, ImageFileError, HeaderDataError),
+    *(Cifti2HeaderError, MGHError, WrapStructError),
 )
 
 
@@ -50,7 +54,7 @@ def open_image(path: Path, *, ndim: int) -> Any:
     Trailing axes of length one are tolerated, so use ``image.shape[:ndim]``.
     """
     check_file(path, max_bytes=8 * MAX_VALUES)
-    with _naming_damage(path):
+    with naming_damage(path):
         image: Any = nib.load(path)
     if not isinstance(image, nib.Nifti1Pair | nib.MGHImage):
         raise InputError(f"{path} is not a NIfTI or MGH volume. Convert it to NIfTI.")
@@ -72,8 +76,10 @@ def read_frames(image: Any) -> Iterator[Array]:
     frame = stored.reshape(proxy.shape[:3], order="F")
     is_scaled = (proxy.slope, proxy.inter) != (1, 0)
     opener: Any = igzip.open if path.suffix in {".gz", ".mgz"} else ImageOpener
-    with _naming_damage(path), opener(str(path), "rb") as stream:
-        stream.seek(proxy.offset)
+    # In a .nii, an offset of 0 means "after the header", which nibabel would read as voxels.
+    header_bytes = image.header.single_vox_offset if isinstance(image, nib.Nifti1Image) else 0
+    with naming_damage(path), opener(str(path), "rb") as stream:
+        stream.seek(max(proxy.offset, header_bytes))
         for _ in range(math.prod(proxy.shape[3:])):
             if stream.readinto(stored.view(np.uint8)) != stored.nbytes:
                 raise EOFError("it holds less data than its header promises")
@@ -140,10 +146,25 @@ def repetition_time(image: Any, given_seconds: float | None = None) -> Repetitio
     return RepetitionTime(float(seconds), notes)
 
 
+@contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    """Turn whatever a parser raises into an `InputError` that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not the kind of file that its name says ({error}). "
+            "Copy or download it again."
+        ) from error
+
+
 def _header_seconds(image: Any) -> float | None:
     step = float(f"{image.header.get_zooms()[3]:.7g}")  # the header's float32 0.8 means 0.8
-    unit = "msec" if isinstance(image, nib.MGHImage) else image.header.get_xyzt_units()[1]
-    if not step > 0 or unit not in _SECONDS_PER_UNIT or (unit, step) == ("unknown", 1):
+    is_mgh = isinstance(image, nib.MGHImage)
+    unit = _MILLISECONDS if is_mgh else int(image.header["xyzt_units"]) & _TIME_UNIT_BITS
+    if not step > 0 or unit not in _SECONDS_PER_UNIT or (unit, step) == (_UNKNOWN, 1):
         return None
     return round(step * _SECONDS_PER_UNIT[unit], 9)
 
@@ -158,16 +179,6 @@ def _sidecar_seconds(path: Path) -> float | None:
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(
             f"{sidecar} is not a JSON object with RepetitionTime in seconds ({error}). Correct it."
-        ) from error
-
-
-@contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except _DAMAGE as error:
-        raise InputError(
-            f"{path} is truncated, damaged or not an image ({error}). Copy or download it again."
         ) from error
 
 

@@ -1,27 +1,19 @@
 """Series on the cortical surface: GIFTI, MGZ, CIFTI and the MAT files of BFP and DPARSF."""
 
 import re
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from xml.parsers.expat import ExpatError
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, isal_zlib
-from nibabel.cifti2 import BrainModelAxis, Cifti2HeaderError, ParcelsAxis, SeriesAxis
-from nibabel.filebasedimages import ImageFileError
-from nibabel.freesurfer.mghformat import MGHError
-from nibabel.spatialimages import HeaderDataError
-from nibabel.wrapstruct import WrapStructError
+from isal import igzip
+from nibabel.cifti2 import BrainModelAxis, ParcelsAxis, SeriesAxis
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
 from boldfold.formats.atomic import atomic_path
-from boldfold.formats.images import TR_RANGE_SECONDS
+from boldfold.formats.images import TR_RANGE_SECONDS, naming_damage
 from boldfold.formats.text import check_file
 
 UNKNOWN_SIDE = "cortex"
@@ -34,12 +26,6 @@ _NAMED_SIDES = {
     "right": re.compile(r"hemi-R(?![A-Za-z])|(?<![^._])rh[._]|\.R\."),
 }
 _BFP_ROWS, _BFP_HEMISPHERE = 96_854, 32_492
-# The parsers let whatever went wrong inside them escape.
-_DAMAGE: tuple[Any, ...] = (
-    *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, AssertionError),
-    *(zlib.error, isal_zlib.error, ExpatError, ImageFileError, HeaderDataError),
-    *(Cifti2HeaderError, MGHError, WrapStructError),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +74,7 @@ def read_surface(path: Path) -> SurfaceSeries | ParcelSeries:
     if not readers:
         raise InputError(f"{path} is not a surface series. Give one of: {', '.join(_READERS)}.")
     check_file(path, max_bytes=MAX_SURFACE_BYTES)
-    with _naming_damage(path):
+    with naming_damage(path):
         return readers[0](path)
 
 
@@ -112,7 +98,13 @@ def _read_gifti(path: Path) -> SurfaceSeries:
     image = nib.GiftiImage.from_bytes(_unpacked(path))
     if image.get_arrays_from_intent("pointset") or image.get_arrays_from_intent("label"):
         raise InputError(f"{path} holds a mesh or labels. Give a series, such as a .func.gii file.")
-    frames = np.vstack([array.data.T for array in image.darrays])
+    indices = image.get_arrays_from_intent("node index")  # AFNI lists the vertices before the data
+    frames = np.vstack([array.data.T for array in image.darrays if array not in indices])
+    if indices and not np.array_equal(indices[0].data.ravel(), np.arange(frames.shape[1])):
+        raise InputError(
+            f"{path} lists only some of its mesh's vertices, or lists them out of order. Give a "
+            "file with a value for every vertex."
+        )
     structures = {each.meta.get("AnatomicalStructurePrimary") for each in (image, *image.darrays)}
     stated = {side for side, structure in _GIFTI_SIDES.items() if structure in structures}
     return _one_file(path, frames, stated, None)
@@ -208,19 +200,6 @@ def _stated_seconds(step: float) -> float | None:
     """Exactly 1 s is what writers leave where they were told nothing, so it is not believed."""
     low, high = TR_RANGE_SECONDS
     return round(float(step), 6) if low <= step <= high and step != 1 else None
-
-
-@contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except _DAMAGE as error:
-        raise InputError(
-            f"{path} is truncated, damaged or not the kind of file that its name says ({error}). "
-            "Copy or download it again."
-        ) from error
 
 
 _READERS = {

@@ -69,8 +69,9 @@ def _reduced(run: SurfaceSeries, path: Path) -> tuple[Array, Locations]:
             "resampled to a standard mesh such as fsaverage5 or fsLR-32K."
         )
     mesh = identify_mesh(first[1], is_fslr=run.is_fslr)
-    values = np.hstack([frames[:, mesh.kept] for frames in parts.values()], dtype=np.float32)
-    return values, vertex_locations(mesh, tuple(parts))
+    # Indexing would store the result vertex by vertex, and what follows goes frame by frame.
+    kept = [frames.take(mesh.kept, axis=1) for frames in parts.values()]
+    return np.hstack(kept, dtype=np.float32), vertex_locations(mesh, tuple(parts))
 
 
 def _parcels(run: ParcelSeries) -> tuple[Array, Locations]:
