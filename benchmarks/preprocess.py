@@ -213,8 +213,8 @@ def bench_motion() -> Iterator[Row]:
 def bench_kernels() -> Iterator[Row]:
     """The first 12 frames and all 156 of the real run (80 x 80 x 35), on one thread. Beside
     realignment is a single cubic resampling of each frame by SciPy, of which a realigner built on
-    it needs several. Beside slice timing is a real FFT there and back, the least that a
-    Fourier shift costs.
+    it needs several. Beside slice timing, as its peer, is a real FFT there and back: the
+    usual Fourier shift without its multiplication.
     """
     from scipy import fft
     from threadpoolctl import threadpool_limits

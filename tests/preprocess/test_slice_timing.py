@@ -35,6 +35,19 @@ def test_the_header_names_the_slice_axis_where_the_sidecar_does_not():
     assert SliceTiming.from_sidecar({"SliceTiming": TIMES}, image, tr_seconds=2).axis == 1
 
 
+def test_a_sidecar_and_a_header_that_name_different_slice_axes_are_not_believed():
+    image = nib.Nifti1Image(IMAGE.dataobj, IMAGE.affine)
+    image.header.set_dim_info(slice=1)
+    sidecar = {"SliceTiming": TIMES, "SliceEncodingDirection": "k"}
+    with pytest.raises(InputError, match="is k, but the image header has its slices along j"):
+        SliceTiming.from_sidecar(sidecar, image, tr_seconds=2)
+
+
+def test_times_in_milliseconds_are_not_applied():
+    with pytest.raises(InputError, match="between 0 and the TR"):
+        correct_slice_timing(IMAGE.dataobj, SliceTiming((0, 1000, 500, 1500)), tr_seconds=2)
+
+
 def test_a_run_in_mgh_format_has_its_slices_on_the_third_axis():
     image = nib.MGHImage(IMAGE.dataobj, IMAGE.affine)
     assert SliceTiming.from_sidecar({"SliceTiming": TIMES}, image, tr_seconds=2).axis == 2

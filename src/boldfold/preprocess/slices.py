@@ -29,22 +29,32 @@ class SliceTiming:
         cls, sidecar: Mapping[str, Any], image: Any, *, tr_seconds: float
     ) -> "SliceTiming":
         """Read the BIDS fields of a run, or raise `InputError` saying why they cannot be used."""
-        if not sidecar.get("SliceTiming"):
+        times = sidecar.get("SliceTiming")
+        if not times:
             raise InputError("the sidecar gives no SliceTiming")
-        times = sidecar["SliceTiming"]
         if not isinstance(times, list) or not all(isinstance(t, int | float) for t in times):
             raise InputError("SliceTiming is not a list of numbers")
-        header_axis = nib.Nifti1Header.from_header(image.header).get_dim_info()[2]
-        default = "k" if header_axis is None else "ijk"[header_axis]
-        direction = sidecar.get("SliceEncodingDirection", default)
+        stated = image.header.get_dim_info()[2] if isinstance(image, nib.Nifti1Pair) else None
+        direction = sidecar.get("SliceEncodingDirection", "k" if stated is None else "ijk"[stated])
         if direction not in ("i", "j", "k", "i-", "j-", "k-"):
             raise InputError("SliceEncodingDirection is none of i, j, k, i-, j- and k-")
         axis = "ijk".index(direction[0])
-        if len(times) != image.shape[axis]:
-            raise InputError(f"SliceTiming has {len(times)} values for {image.shape[axis]} slices")
-        if not all(0 <= time <= tr_seconds for time in times):
+        if stated not in (None, axis):
+            raise InputError(
+                f"SliceEncodingDirection is {direction}, but the image header has its slices along "
+                f"{'ijk'[stated]}"
+            )
+        timing = cls(tuple(times[::-1] if direction.endswith("-") else times), axis)
+        timing.check(image.shape, tr_seconds=tr_seconds)
+        return timing
+
+    def check(self, shape: tuple[int, ...], *, tr_seconds: float) -> None:
+        """Raise `InputError` unless these can be the times of a run of that shape and TR."""
+        n_times, n_slices = len(self.times_seconds), shape[self.axis]
+        if n_times != n_slices:
+            raise InputError(f"SliceTiming has {n_times} values for {n_slices} slices")
+        if not all(0 <= time <= tr_seconds for time in self.times_seconds):
             raise InputError(f"SliceTiming is not all between 0 and the TR of {tr_seconds:g} s")
-        return cls(tuple(times[::-1] if direction.endswith("-") else times), axis)
 
 
 def correct_slice_timing(frames: Array, timing: SliceTiming, *, tr_seconds: float) -> Array:
@@ -53,16 +63,17 @@ def correct_slice_timing(frames: Array, timing: SliceTiming, *, tr_seconds: floa
     The interpolation is band-limited. It uses the cosine series of each voxel, which mirrors the
     run at both ends, so that a drift does not wrap round as it would under a Fourier shift.
     """
+    timing.check(frames.shape, tr_seconds=tr_seconds)
     n_frames = frames.shape[-1]
     steps = np.arange(n_frames)
     analysis = fft.dct(np.eye(n_frames)) / n_frames
     analysis[:, 0] /= 2
-    corrected = np.empty_like(frames, dtype=np.float32)
-    sources, targets = (np.moveaxis(each, timing.axis, 0) for each in (frames, corrected))
+    # Transposed, a slice of a run in NIfTI's order is one row a frame, and needs no copy.
+    sources = np.moveaxis(frames, timing.axis, -1).T
+    targets = np.empty(sources.shape, np.float32)
     for source, target, time in zip(sources, targets, timing.times_seconds, strict=True):
         delay = (time - timing.middle_seconds) / tr_seconds
         synthesis = np.cos(np.pi / n_frames * np.outer(steps, steps + 0.5 - delay))
         shift = (analysis @ synthesis).astype(np.float32)
-        # Transposed, a slice of a run in NIfTI's order is one row a frame, and needs no copy.
-        target.T[...] = (shift.T @ source.T.reshape(n_frames, -1)).reshape(source.T.shape)
-    return corrected
+        np.matmul(shift.T, source.reshape(n_frames, -1), out=target.reshape(n_frames, -1))
+    return np.moveaxis(targets.T, -1, timing.axis)
