@@ -163,12 +163,12 @@ def _carpet_rows(paths: dict[str, Path]) -> tuple[Array, Array]:
 
 def _carpet(paths: dict[str, Path]) -> str:
     table, (rows, kinds) = read_confounds(paths["confounds"]), _carpet_rows(paths)
-    figure = Figure((_WIDTH_INCHES, 5.6))
+    figure = Figure((_WIDTH_INCHES, 6), layout="constrained")
     shifts, turns, fd, carpet = figure.subplots(4, sharex=True, height_ratios=[1, 1, 1, 3.5])
     for axis in "xyz":
         shifts.plot(table.column(f"trans_{axis}"), linewidth=1, label=axis)
         turns.plot(np.degrees(table.column(f"rot_{axis}")), linewidth=1)
-    shifts.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 0.9), frameon=False)
+    shifts.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, frameon=False)
     displacement = table.column("framewise_displacement")
     fd.plot(displacement, color="black", linewidth=1)
     fd.set_ylim(0, max(0.5, 1.05 * displacement.max()))
@@ -180,7 +180,7 @@ def _carpet(paths: dict[str, Path]) -> str:
     carpet.hlines(edges[1:3] - 0.5, -0.5, table.n_frames - 0.5, colors=_BLUE, linewidth=1.5)
     carpet.set_yticks((edges[:-1] + edges[1:]) / 2, ["GM", "WM", "CSF"])
     carpet.set(xlabel="Frame", xlim=(-0.5, table.n_frames - 0.5))
-    figure.subplots_adjust(left=0.06, right=0.995, top=0.94, bottom=0.09)
+    figure.align_ylabels()
     return _encode(figure, dpi=_DPI)
 
 
