@@ -15,6 +15,8 @@ from boldfold.formats.atomic import atomic_path
 SPACE = "MNI152NLin2009aSym"
 LOGS = "logs"
 _DESCRIPTION = "dataset_description.json"
+# What fMRIPrep's names and our own add to BIDS, and its validator must be told to pass over.
+_BEYOND_BIDS = "*.html *_xfm.* *_boldref.* *_timeseries.* manifest.tsv exclusions.tsv cache"
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -114,6 +116,8 @@ def write_description(root: Path) -> None:
         "GeneratedBy": [{"Name": "boldfold", "Version": __version__}],
     }
     write_json(description, root / _DESCRIPTION)
+    with atomic_path(root / ".bidsignore") as temporary:
+        temporary.write_text(_BEYOND_BIDS.replace(" ", "\n") + "\n", encoding="ascii")
 
 
 def is_described_as_ours(root: Path) -> bool:

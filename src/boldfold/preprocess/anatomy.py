@@ -15,7 +15,7 @@ from boldfold.preprocess.volumes import Volume, dice
 from boldfold.spaces.grids import MNI_1P5MM, Grid, brain_mask, template_on
 
 FINEST_VOXEL_MM = 1.0
-FIELD_OF_VIEW_MM = (80, 640)
+FIELD_OF_VIEW_MM = (40, 640)
 BRAIN_ML = (700, 2300)
 MAX_STRETCH = 1.35
 MIN_TEMPLATE_CORRELATION = 0.6
@@ -108,15 +108,20 @@ def preprocess_t1w(image: nib.Nifti1Image) -> Anatomy:
     )
 
 
+def check_field_of_view(grid: Grid) -> None:
+    """Refuse a scan that can hold no head, as one in metres or microns."""
+    extent = grid.voxel_mm * grid.shape
+    if extent.min() < FIELD_OF_VIEW_MM[0] or extent.max() > FIELD_OF_VIEW_MM[1]:
+        size = " x ".join(f"{each:.3g}" for each in extent)
+        raise InputError(f"its field of view is {size} mm, which fits no head. {_CHECK_VOXELS}")
+
+
 def _conform(image: nib.Nifti1Image) -> Volume:
     image = nib.as_closest_canonical(nib.squeeze_image(image))
     if image.ndim != 3:
         raise InputError(f"it has {image.ndim} axes. Give one 3D volume as the T1.")
     grid = Grid.of(image)
-    extent = grid.voxel_mm * grid.shape
-    if extent.min() < FIELD_OF_VIEW_MM[0] or extent.max() > FIELD_OF_VIEW_MM[1]:
-        size = " x ".join(f"{each:.3g}" for each in extent)
-        raise InputError(f"its field of view is {size} mm, which fits no head. {_CHECK_VOXELS}")
+    check_field_of_view(grid)
     values = np.nan_to_num(np.asarray(image.dataobj, np.float32), posinf=0, neginf=0)
     if np.ptp(values) == 0:
         raise InputError("it is blank. Convert or copy it again.")

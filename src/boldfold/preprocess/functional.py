@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from boldfold.arrays import Array
 from boldfold.errors import InputError
-from boldfold.preprocess.anatomy import Anatomy
+from boldfold.preprocess.anatomy import Anatomy, check_field_of_view
 from boldfold.preprocess.confounds import confound_columns, count_unsteady_frames
 from boldfold.preprocess.coregister import coregister
 from boldfold.preprocess.motion import Motion, realign
@@ -74,11 +74,12 @@ def preprocess_bold(
     if image.ndim != 4 or image.shape[3] < MIN_FRAMES:
         raise InputError(f"its shape is {image.shape}. Give a run of {MIN_FRAMES} frames or more.")
     grid = Grid.of(image)
+    check_field_of_view(grid)
     frames = np.array(image.dataobj, dtype=np.float32, order="F")
     np.nan_to_num(frames, copy=False, posinf=0, neginf=0)
     n_unsteady = count_unsteady_frames(frames)
     motion = realign(frames, grid.affine)
-    reference = _mean_realigned(frames[..., n_unsteady:], grid, motion, n_unsteady)
+    reference = _mean_realigned(frames, grid, motion, n_unsteady)
     fit = coregister(reference, anatomy.native)
     if slice_timing is not None:
         steady = frames[..., n_unsteady:]  # a bright first frame would ring through the rest
@@ -113,9 +114,9 @@ def _resample(
         yield values, depths >= -0.5
 
 
-def _mean_realigned(frames: Array, grid: Grid, motion: Motion, first: int) -> Volume:
-    some = slice(None, None, max(frames.shape[3] // N_REFERENCE_FRAMES, 1))
-    matrices = motion.reference_to_frame[first:][some]
+def _mean_realigned(frames: Array, grid: Grid, motion: Motion, n_unsteady: int) -> Volume:
+    some = slice(n_unsteady, None, max((frames.shape[3] - n_unsteady) // N_REFERENCE_FRAMES, 1))
+    matrices = motion.reference_to_frame[some]
     sampled = _resample(frames[..., some], grid, matrices, grid.coordinates_mm())
     return Volume(np.mean([values for values, _ in sampled], axis=0).reshape(grid.shape), grid)
 

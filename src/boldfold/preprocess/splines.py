@@ -1,10 +1,13 @@
 """Cubic B-spline interpolation: the inner loop of realignment and of resampling a run."""
 
-import numba
 import numpy as np
 from scipy import ndimage
 
 from boldfold.arrays import Array
+from boldfold.errors import require_extra
+
+require_extra("raw", "Resampling a run", "numba")
+import numba  # noqa: E402
 
 
 def spline_coefficients(values: Array) -> Array:

@@ -8,7 +8,7 @@ from boldfold.cohort import load_cohort, phenotype_table
 from boldfold.errors import InputError
 from boldfold.formats.tables import write_table
 from boldfold.runtime.runner import Progress
-from boldfold.study.raw import derived_cohort, preprocess_cohort
+from boldfold.study.raw import claim_folder, derived_cohort, preprocess_cohort
 from boldfold.study.settings import Settings
 from boldfold.study.startup import no_one_left, open_runner, require_anyone, selection_of
 
@@ -16,7 +16,7 @@ from boldfold.study.startup import no_one_left, open_runner, require_anyone, sel
 def run_preprocessing(
     bids: Path, out: Path, settings: Settings, labels: Sequence[str], progress: Progress | None
 ) -> str:
-    """Write the derivatives of a raw cohort, and return who succeeded and who did not."""
+    """Write the derivatives of a raw cohort, and say what was left out and why."""
     selection = replace(selection_of(settings, labels), require_outcome=False)
     cohort = load_cohort(bids, selection)
     if not cohort.is_raw:
@@ -25,13 +25,19 @@ def run_preprocessing(
             "Give it to `boldfold run`."
         )
     require_anyone(cohort)
-    with open_runner(settings, out.absolute(), progress) as runner:
-        preprocess_cohort(cohort, out.absolute(), runner)
+    out = out.absolute()
+    claim_folder(out)  # before the runner puts its cache there
+    with open_runner(settings, out, progress) as runner:
+        preprocess_cohort(cohort, out, runner)
     write_table(phenotype_table(bids, selection), out / "participants.tsv")
-    people = derived_cohort(cohort, out.absolute()).people.loc[list(cohort.scans)]
-    failed = people[people["status"] == "excluded"]
-    if len(failed) == len(people):
-        raise InputError(no_one_left(failed))
-    lines = [f"Excluded {person}: {reason}" for person, reason in failed["reason"].items()]
-    done = f"Preprocessed {len(people) - len(failed)} of {len(people)} participants, into {out}"
+    derived = derived_cohort(cohort, out)
+    if not derived.scans:
+        raise InputError(no_one_left(derived.people.loc[list(cohort.scans)]))
+    lines = list(derived.notes)
+    affected = derived.people[derived.people["reason"] != ""]
+    for (status, reason), group in affected.groupby(["status", "reason"]):
+        verb = "Excluded" if status == "excluded" else "Left out scans of"
+        who = group.index[0] if len(group) == 1 else f"{len(group)} participants"
+        lines.append(f"{verb} {who}: {reason}")
+    done = f"Preprocessed {len(derived.scans)} of {len(cohort.scans)} participants, into {out}"
     return "\n".join([*lines, done])

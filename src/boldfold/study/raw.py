@@ -21,13 +21,13 @@ from boldfold.cohort import Cohort, Scan
 from boldfold.errors import InputError
 from boldfold.formats import derivatives
 from boldfold.formats.atomic import TEMPORARY_PREFIX
-from boldfold.formats.derivatives import LOGS, Record
+from boldfold.formats.derivatives import LOGS, Record, Row
 from boldfold.formats.tables import write_table
 from boldfold.runtime import Cache, Runner, Task, fingerprint
 from boldfold.runtime.cache import CACHE_MARKER
 from boldfold.study.raw_names import subject_name
 
-VERSION = 1
+VERSION = 2
 """Raised whenever the same scans would give other derivatives."""
 
 _MANIFEST_COLUMNS = [
@@ -53,6 +53,7 @@ def preprocess_cohort(cohort: Cohort, out: Path, runner: Runner) -> Path:
     The manifest, the exclusions and ``quality.html`` cover all who were ever done in ``out``.
     """
     out = Path(out).absolute()
+    claim_folder(out)
     _refuse_shared_names(cohort, out)
     keys = {person: _key(scans, runner.cache) for person, scans in cohort.scans.items()}
     waiting = {p: scans for p, scans in cohort.scans.items() if not _is_done(p, keys[p], out)}
@@ -60,7 +61,6 @@ def preprocess_cohort(cohort: Cohort, out: Path, runner: Runner) -> Path:
         from boldfold.preprocess.toolkits import require_toolkits
 
         require_toolkits()
-    _claim(out)
     tasks = [
         Task(
             "preprocess",
@@ -85,29 +85,25 @@ def derived_cohort(cohort: Cohort, out: Path) -> Cohort:
             raise InputError(f"{out} holds no derivatives of {person}. Run `boldfold preprocess`.")
         reasons = filter(None, [people.loc[person, "reason"], record.reason])
         people.loc[person, "reason"] = "; ".join(reasons)
-        if not record.rows:
+        rows = {row.label: row for row in record.rows}
+        derived = (_derived_scan(scan, rows.get(scan.label), out) for scan in raw)
+        if usable := tuple(scan for scan in derived if scan.files.keys() - {"confounds"}):
+            scans[person] = usable
+        else:
             people.loc[person, "status"] = "excluded"
-            continue
-        by_label = {scan.label: scan for scan in raw}
-        scans[person] = tuple(
-            replace(
-                by_label[row.label],
-                files=_finished_files(by_label[row.label])
-                | {name: out / path for name, path in row.files.items()},
-                tr_seconds=row.tr_seconds or by_label[row.label].tr_seconds,
-                sidecar={},
-            )
-            for row in record.rows
-        )
         noted.update(sorted({note for outcome in record.outcomes for note in outcome.notes}))
     notes = [f"{note} ({n} of {len(scans)} participants)" for note, n in noted.most_common(12)]
     return replace(cohort, is_raw=False, people=people, scans=scans, notes=(*cohort.notes, *notes))
 
 
-def _finished_files(scan: Scan) -> dict[str, Path]:
-    """The series and maps that a manifest gives beside the raw scans."""
-    raw = {*_RAW_COLUMNS, "mask", "confounds"}
-    return {name: path for name, path in scan.files.items() if name not in raw}
+def _derived_scan(scan: Scan, row: Row | None, out: Path) -> Scan:
+    """A scan with derivatives for its raw files, and the series or maps that a manifest adds."""
+    of_raw = {*_RAW_COLUMNS, "mask", *(["confounds"] if "bold" in scan.files else [])}
+    files = {name: path for name, path in scan.files.items() if name not in of_raw}
+    if row is None:
+        return replace(scan, files=files)
+    files |= {name: out / path for name, path in row.files.items()}
+    return replace(scan, files=files, tr_seconds=row.tr_seconds or scan.tr_seconds, sidecar={})
 
 
 def _refuse_shared_names(cohort: Cohort, out: Path) -> None:
@@ -124,7 +120,8 @@ def _refuse_shared_names(cohort: Cohort, out: Path) -> None:
             )
 
 
-def _claim(out: Path) -> None:
+def claim_folder(out: Path) -> None:
+    """Make ``out`` a folder of derivatives, unless it holds something else."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         # Listed before the description is read: another job writes that before anything else.
@@ -194,12 +191,28 @@ def _bring_up_to_date(scans: Sequence[Scan], key: str, out: Path) -> Tree:
     staging = out / LOGS / f"{TEMPORARY_PREFIX}{subject}"
     with FileLock(out / LOGS / f".{subject}.lock"):
         if not _is_done(person, key, out):  # another job may have held the lock
+            _refuse_losing_others(scans, subject, out)
             shutil.rmtree(staging, ignore_errors=True)  # what a killed job left
             try:
                 _publish(preprocess_participant(scans, staging, key), staging, out)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
     return {}
+
+
+def _refuse_losing_others(scans: Sequence[Scan], subject: str, out: Path) -> None:
+    """A person is redone whole, which would delete what another selection or dataset put here."""
+    old = derivatives.read_record(out, subject)
+    given = {path.resolve() for scan in scans for path in scan.files.values()}
+    for outcome in old.outcomes if old else ():
+        source = Path(outcome.source)
+        is_there = any((out / name).exists() for name in outcome.files.values())
+        if is_there and source.exists() and source.resolve() not in given:
+            raise InputError(
+                f"{out / subject} holds the derivatives of {source}, which is not among the scans "
+                "given now, so they would be deleted. Include that scan (see --where), choose "
+                f"another output folder, or delete {out / subject} yourself."
+            )
 
 
 def _publish(record: Record, staging: Path, out: Path) -> None:

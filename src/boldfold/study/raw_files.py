@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from boldfold.arrays import Array
+from boldfold.cohort.layouts import bids
 from boldfold.formats.derivatives import SPACE, write_affines, write_composite, write_json
 from boldfold.formats.images import write_image
 from boldfold.formats.tables import write_table
@@ -73,6 +74,7 @@ def write_run(
     bold = MNI_3MM.image(run.bold)
     bold.header.set_zooms((*MNI_3MM.voxel_mm, tr_seconds))
     sidecar = {
+        "TaskName": bids.parse(root, f"{stem}_bold").entities.get("task", "rest"),
         "RepetitionTime": tr_seconds,
         "SkullStripped": True,
         "SliceTimingCorrected": timing is not None,

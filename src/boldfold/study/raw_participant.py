@@ -24,7 +24,7 @@ _RUN_COLUMNS = ("bold", "mask", "confounds")
 def preprocess_participant(scans: Sequence[Scan], folder: Path, key: str) -> Record:
     """Write one person's derivatives and quality page into ``folder``, and say what was done."""
     participant_id = scans[0].participant_id
-    subject, work = subject_name(participant_id), _Work(folder)
+    subject, work = subject_name(participant_id), _Work(scans, folder)
     for path, stem in stems(subject, scans, "t1w").items():
         work.attempt("t1w", path, stem, partial(work.anatomy, path, stem))
     if work.anatomies:
@@ -48,6 +48,7 @@ def preprocess_participant(scans: Sequence[Scan], folder: Path, key: str) -> Rec
 class _Work:
     """The results so far, by raw file."""
 
+    scans: Sequence[Scan]
     folder: Path
     outcomes: dict[tuple[str, Path], Outcome] = field(default_factory=dict)
     anatomies: dict[Path, Anatomy] = field(default_factory=dict)
@@ -110,8 +111,11 @@ class _Work:
         return None
 
     def _t1w_of(self, scan: Scan) -> Path:
-        own = scan.files.get("t1w")
-        return own if own in self.anatomies else next(iter(self.anatomies))
+        """The run's own T1 if that passed, else one of its session, else the first."""
+        passed = [each for each in self.scans if each.files.get("t1w") in self.anatomies]
+        session = scan.entities.get("ses")
+        nearest = min(passed, key=lambda s: (s is not scan, s.entities.get("ses") != session))
+        return nearest.files["t1w"]
 
     def _tissues(self, t1w: Path) -> dict[str, str]:
         return {name: self.outcomes["t1w", t1w].files[name] for name in _TISSUE_COLUMNS}
