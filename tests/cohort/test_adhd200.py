@@ -189,7 +189,7 @@ def test_smoothed_grey_matter_never_stands_in_for_unsmoothed(put, tmp_path):
         put(f"NYU/{person}/{prefix}{person}_session_1_anat_gm.nii.gz")
     cohort = load_cohort(tmp_path, Selection(require_outcome=False))
     assert list(cohort.scans) == ["0010001", "0010002"]
-    assert "smoothing that the others have" in cohort.people.loc["0010003", "reason"]
+    assert "smoothing that the study uses" in cohort.people.loc["0010003", "reason"]
 
 
 def test_athena_4d_images_are_named_as_unused(put, tmp_path):

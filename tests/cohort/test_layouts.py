@@ -304,3 +304,31 @@ def test_exclusions_are_read_whatever_the_case_of_their_header(run, put, tmp_pat
     run("sub-1"), run("sub-2")
     put("exclusions.tsv", "Participant ID\tReason\n2\tmoved\n\tsee the notes\n")
     assert find(tmp_path).people["status"].tolist() == ["included", "excluded"]
+
+
+def test_newcomers_take_the_studys_space_whoever_else_is_in_the_batch(run, tmp_path):
+    other = "space-MNI152NLin6Asym"
+    run("sub-1"), run("sub-1", space=other), run("sub-2", space=other)
+    assert find(tmp_path).selection.variants["spaces"] == "MNI152NLin6Asym"
+    scans = find(tmp_path, variants={"spaces": "MNI152NLin2009cAsym", "tasks": "rest"}).scans
+    assert MNI in names(scans["sub-1"][0])["bold"]
+    assert other in names(scans["sub-2"][0])["bold"]
+
+
+def test_newcomers_are_held_to_the_studys_task(run, tmp_path):
+    run("sub-1"), run("sub-1", "task-movie"), run("sub-2")
+    variants = find(tmp_path, where="task = 'movie'").selection.variants
+    cohort = find(tmp_path, variants=variants)
+    assert labels(cohort) == {"sub-1": ["task-movie"]}
+    assert "--where" in cohort.people.loc["sub-2", "reason"]
+
+
+def test_newcomers_without_the_studys_smoothing_are_left_out(put, tmp_path):
+    put("study/Results/ReHo_FunImgARCWF/ReHoMap_a.nii")
+    put("new/Results/ReHo_FunImgRCWF/ReHoMap_b.nii")
+    for person in "bcd":
+        put(f"new/ResultsS/ReHo_FunImgRCWF/sReHoMap_{person}.nii")
+    cohort = find(tmp_path / "new", variants=find(tmp_path / "study").selection.variants)
+    assert {person: names(own[0]) for person, own in cohort.scans.items()} == {
+        "b": {"reho": "ReHoMap_b.nii"}
+    }

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from boldfold.errors import InputError
 from boldfold.formats import tables
-from boldfold.formats.tables import read_result, read_table, safe_name, write_table
+from boldfold.formats.tables import read_columns, read_result, write_table
 
 CLEAN = {"participant_id": ["01", "1"], "site": ["New York", "Köln"], "age": ["12", ""]}
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -16,7 +16,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=60, database=Non
 def read(tmp_path, content, name="table.csv"):
     path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(path, expected=["participant_id"]).to_dict("list")
+    return read_columns(path, expected=["participant_id"])
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_workbook_is_read_from_the_sheet_with_the_ids(tmp_path):
     for row in [["Cohort"], [], list(CLEAN), ["01", "New York", 12.0], [1, "Köln", None]]:
         sheet.append(row)
     book.save(tmp_path / "table.xlsx")
-    table = read_table(tmp_path / "table.xlsx", expected=["participant_id"])
+    table = pd.DataFrame(read_columns(tmp_path / "table.xlsx", expected=["participant_id"]))
     assert table.to_dict("list") == CLEAN
 
 
@@ -76,7 +76,7 @@ def test_a_table_over_the_limit_is_refused_by_its_size(tmp_path):
     with (tmp_path / "big.csv").open("wb") as file:
         file.truncate(tables.MAX_TABLE_BYTES + 1)
     with pytest.raises(InputError, match="above the limit"):
-        read_table(tmp_path / "big.csv")
+        read_columns(tmp_path / "big.csv")
 
 
 def test_a_workbook_is_refused_by_its_unpacked_size(tmp_path, monkeypatch):
@@ -86,7 +86,7 @@ def test_a_workbook_is_refused_by_its_unpacked_size(tmp_path, monkeypatch):
     book.save(tmp_path / "a.xlsx")
     monkeypatch.setattr(tables, "MAX_TABLE_BYTES", (tmp_path / "a.xlsx").stat().st_size)
     with pytest.raises(InputError, match="unpacks to"):
-        read_table(tmp_path / "a.xlsx")
+        read_columns(tmp_path / "a.xlsx")
 
 
 @seeded
@@ -127,11 +127,3 @@ def test_read_result_inverts_write_table(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "round-trip.tsv"
     write_table(frame, path)
     pd.testing.assert_frame_equal(read_result(path), frame, rtol=1e-14, atol=1e-300)
-
-
-@seeded
-@given(st.sets(st.text(alphabet="a./\\%2E -\0é", max_size=4) | st.text("ab", min_size=200)))
-def test_safe_names_are_distinct_and_stay_in_their_folder(texts):
-    names = {safe_name(text) for text in texts}
-    assert len(names) == len(texts)
-    assert all(0 < len(name) <= 150 and not set(name) & set("./\\\0") for name in names)

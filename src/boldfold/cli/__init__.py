@@ -1,6 +1,7 @@
 """The ``boldfold`` command."""
 
-import logging
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -13,6 +14,13 @@ __all__ = ["main"]
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit code is 0 if done, 2 for wrong input or options, and else 1."""
     options = vars(parse(arguments))
+    if arguments is None:
+        # The process is ours. Imports and large cohorts make many objects that live to its end, and
+        # searching them for cycles would take a fifth of a short command's time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+    import logging
+
     from boldfold.cli import commands
 
     log, notices = logging.getLogger("boldfold"), logging.StreamHandler(sys.stderr)

@@ -25,8 +25,9 @@ from boldfold.cohort.outcomes import (
 from boldfold.cohort.participants import match_ids, read_participants
 from boldfold.cohort.records import Cohort, Manifest, Scan, Selection
 from boldfold.cohort.roster import Roster
-from boldfold.cohort.runs import select_runs
+from boldfold.cohort.runs import kept_tasks, select_runs
 from boldfold.cohort.values import role, value_key
+from boldfold.cohort.variants import Variants
 from boldfold.errors import InputError
 from boldfold.formats.tables import read_columns
 from boldfold.formats.text import name_key
@@ -48,8 +49,11 @@ def load_cohort(data: Path, selection: Selection) -> Cohort:
         If the options or the tables are wrong or ambiguous. What is wrong with one participant
         alone is no error: it becomes their ``reason``.
     """
-    manifest, roster, is_adhd200 = _join(Path(data).absolute(), selection)
+    variants = Variants(selection.variants)
+    manifest, roster, is_adhd200 = _join(Path(data).absolute(), selection, variants)
     mean_fd = select_runs(roster, selection, is_adhd200=is_adhd200)
+    if selection.variants is None:
+        selection = replace(selection, variants=variants.chosen | {"tasks": kept_tasks(roster)})
     if is_adhd200:
         selection = adhd200.with_defaults(selection, roster)
     plain = [name for name in roster.names if role(name)]
@@ -69,7 +73,7 @@ def load_cohort(data: Path, selection: Selection) -> Cohort:
         age_column=age_column if age_column and phenotypes[age_column].dtype == float else None,
         selection=selection,
         scans=_kept_scans(roster),
-        notes=tuple(dict.fromkeys(roster.notes)),
+        notes=tuple(dict.fromkeys([*variants.notes, *roster.notes])),
     )
 
 
@@ -79,7 +83,7 @@ def phenotype_table(data: Path, selection: Selection) -> pd.DataFrame:
     It has a row for each person, or for each session if any value differs between sessions. A
     column that contradicts itself is left out.
     """
-    _, roster, _ = _join(Path(data).absolute(), selection)
+    _, roster, _ = _join(Path(data).absolute(), selection, Variants(selection.variants))
     columns = {"participant_id": roster.ids}
     of_a_scan = {"participant_id", "session", "tr", *RUN_ENTITIES, *FILE_COLUMNS}
     for name in roster.names:
@@ -93,10 +97,10 @@ def phenotype_table(data: Path, selection: Selection) -> pd.DataFrame:
     return table.mask(table == "")
 
 
-def _join(data: Path, selection: Selection) -> tuple[Manifest, Roster, bool]:
+def _join(data: Path, selection: Selection, variants: Variants) -> tuple[Manifest, Roster, bool]:
     """Return the scans found, their join with every table, and whether they are ADHD-200's."""
     description = selection.description or DataDescription()
-    manifest = find_scans(data, description, selection.participants)
+    manifest = find_scans(data, description, selection.participants, variants)
     chosen = [Path(selection.participants)] if selection.participants else []
     tables = [
         *(replace(read_participants(path, description.columns), is_chosen=True) for path in chosen),

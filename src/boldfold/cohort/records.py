@@ -25,6 +25,8 @@ class Selection:
     score_scale
         Where a cohort's conventions give ``score`` several scales, the one to keep. It is filled
         in on loading, so that new participants are held to the scale of the study.
+    variants
+        Likewise the tasks, and the versions of files, that the study chose; see ``Variants``.
     """
 
     participants: Path | None = None
@@ -40,6 +42,7 @@ class Selection:
     participant_labels: tuple[str, ...] = ()
     require_outcome: bool = True
     score_scale: str | None = None
+    variants: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,10 @@ def select_runs(roster: Roster, selection: Selection, *, is_adhd200: bool) -> Ar
     if selection.where:
         apply_condition(roster, selection.where, mean_fd)
     if not mentions(selection.where, "task"):
-        _keep_one_task(roster)
+        if selection.variants is None:
+            _keep_one_task(roster)
+        else:
+            _keep_tasks_like(roster, selection.variants["tasks"].split() or ["rest"])
     if is_adhd200:
         adhd200.leave_out_questionable(roster)
     _complete(roster, selection, mean_fd, adhd200.TR_SECONDS if is_adhd200 else {})
@@ -96,6 +99,21 @@ def _keep_one_task(roster: Roster) -> None:
     for row in roster.kept():
         if tasks[row] and tasks[row].casefold() not in resting:
             roster.leave_out(row, f"task {tasks[row]} is not rest")
+
+
+def kept_tasks(roster: Roster) -> str:
+    """Return the tasks of the runs that take part, with spaces between them."""
+    tasks = roster.entity("task")
+    return " ".join(sorted({tasks[row].casefold() for row in roster.kept()} - {""}))
+
+
+def _keep_tasks_like(roster: Roster, wanted: list[str]) -> None:
+    """Hold new participants to the study's tasks; any rest stands for any other."""
+    is_resting = any(task.startswith("rest") for task in wanted)
+    for row, task in enumerate(map(str.casefold, roster.entity("task"))):
+        if task and task not in wanted and not (is_resting and task.startswith("rest")):
+            cure = f"to score it, add --where \"task = '{task}'\""
+            roster.leave_out(row, f"task {task} is not the study's {' or '.join(wanted)}; {cure}")
 
 
 def _complete(

@@ -1,7 +1,6 @@
 """Tables: those that people type, and the result tables that boldfold writes."""
 
 import csv
-import hashlib
 import io
 import re
 import zipfile
@@ -33,11 +32,6 @@ _TEXT_COLUMN = re.compile(
 _NEEDS_ESCAPE = re.compile(r"(?![+-]?\d+(\.\d*)?\Z)(\s*[=+\-@]|['\t\r]|n/a\Z)")
 _WRAPPED = re.compile(r"""'([^']*)'|="(.*)"|'([=+\-@'\d].*)""")
 _MARKDOWN_LINE = re.compile(r"^( *```\w*[ \t,;]*|(?=.*---)[-|:+ ]+)$", re.MULTILINE)
-
-
-def read_table(path: Path, *, expected: Collection[str] = ()) -> pd.DataFrame:
-    """Return :func:`read_columns` as a frame."""
-    return pd.DataFrame(read_columns(path, expected=expected), dtype=str)
 
 
 def read_columns(
@@ -261,19 +255,3 @@ def escape_cell(cell: Any) -> Any:
 
 def _unescape(cell: Any) -> Any:
     return cell.removeprefix("'") if isinstance(cell, str) else cell
-
-
-def safe_name(text: str) -> str:
-    """Return a file name that stands for ``text`` alone and cannot leave its folder.
-
-    >>> safe_name("sub-01"), safe_name("../a b")
-    ('sub-01', '%2E%2E%2Fa%20b')
-    """
-    name = re.sub(
-        r"[^A-Za-z0-9_-]|^-",
-        lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode(errors="surrogatepass")),
-        text,
-    )
-    if 0 < len(name) <= 150:
-        return name
-    return f"{name[:80]}~{hashlib.sha256(name.encode()).hexdigest()}"

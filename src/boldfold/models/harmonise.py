@@ -79,7 +79,8 @@ class Harmoniser:
 
     def _confounds(self, people: People, numbers: Array) -> Array:
         confounds = _centre(_encode(self.confound_coding, people), self.confound_means, numbers)
-        confounds[:, -1] = confounds[:, -1].clip(*self.length_limits)
+        low, high = self.length_limits
+        confounds[:, -1] = confounds[:, -1].clip(low, high)
         return confounds
 
 

@@ -10,6 +10,8 @@ from boldfold.errors import InputError
 if TYPE_CHECKING:
     from boldfold.spaces import Atlas
 
+_WHOLE = re.compile(r"-?\d+")
+
 
 def atlas_files(image: Path | None) -> list[Path]:
     """Return the label image, then the table of its names if there is one; none for None."""
@@ -47,10 +49,10 @@ def _read(files: tuple[Path, ...], change_times: tuple[int, ...]) -> "Atlas":
 
 
 def _region_names(path: Path) -> dict[int, str]:
-    from boldfold.formats.tables import read_table  # pandas is slow to import
+    from boldfold.formats.tables import read_columns  # pandas is slow to import
 
-    table = read_table(path, expected=("index", "name"))
-    if not {"index", "name"} <= set(table) or not table["index"].str.fullmatch(r"-?\d+").all():
+    table = read_columns(path, expected=("index", "name"))
+    if not {"index", "name"} <= set(table) or not all(map(_WHOLE.fullmatch, table["index"])):
         raise InputError(
             f"{path} should name the regions of the atlas beside it. Give it the columns `index`, "
             "a whole number, and `name`, or move it away."

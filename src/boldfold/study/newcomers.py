@@ -39,7 +39,9 @@ def settings_for(saved: SavedModel, config: Path | None, options: dict[str, Any]
 def find_newcomers(saved: SavedModel, data: Path, settings: Settings) -> Cohort:
     """Load a cohort whose labels are optional, with its sites spelt as the study spells them."""
     selection = selection_of(settings)
-    selection = replace(selection, require_outcome=False, score_scale=saved.score_scale)
+    selection = replace(
+        selection, require_outcome=False, score_scale=saved.score_scale, variants=saved.variants
+    )
     cohort = require_anyone(load_cohort(data, selection))
     for name, known in saved.codings.items():
         values = cohort.phenotypes.loc[list(cohort.scans), name].dropna()

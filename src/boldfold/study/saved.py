@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import pandas as pd
@@ -30,6 +30,8 @@ class SavedModel:
         The study's resolved settings, without any path.
     missing, codings
         The cells that the study declared to mean no value, and the ``coding`` of each phenotype.
+    score_scale, variants
+        As in ``Selection``.
     outcomes
         By outcome: the ``members`` of each model, their ``fusion``, and the ``reported`` models.
     training
@@ -41,6 +43,7 @@ class SavedModel:
     missing: list[float | str]
     codings: Tree
     score_scale: str | None
+    variants: dict[str, str]
     recipe: Recipe
     ground: Ground
     outcomes: Tree
@@ -61,8 +64,8 @@ class SavedModel:
         ground = Ground.restore(tree["ground"])
         denoise = Denoise(**tree["settings"]["denoise"])
         recipe = Recipe(frozenset(tree["inputs"]), tuple(ground.map_names), denoise, atlas)
-        names = ("settings", "missing", "codings", "score_scale", "outcomes", "training")
-        return cls(recipe=recipe, ground=ground, **{name: tree[name] for name in names})
+        tree = tree | {"recipe": recipe, "ground": ground}
+        return cls(**{field.name: tree[field.name] for field in fields(cls)})
 
 
 def save_model(
@@ -97,6 +100,7 @@ def save_model(
         "missing": study.settings.data.missing if study.settings.data else (),
         "codings": {name: coding(values) for name, values in used.items() if name != "site"},
         "score_scale": dataset.cohort.selection.score_scale,
+        "variants": dataset.cohort.selection.variants,
         "inputs": sorted(dataset.recipe.inputs & set(IMAGING_INPUTS.values())),
         "atlas_files": atlas_digests,
         "ground": dataset.ground.export(),

@@ -8,10 +8,11 @@ from boldfold.cohort.description import DataDescription
 from boldfold.cohort.layouts import athena, bfp, described, dparsf, fmriprep, manifest, raw
 from boldfold.cohort.participants import read_participants
 from boldfold.cohort.records import Manifest
+from boldfold.cohort.variants import Variants
 from boldfold.errors import InputError
 
 # Tried in order. Raw BIDS comes last, because the others may keep raw scans beside their results.
-LAYOUTS: dict[str, Callable[[Path, Mapping[str, str]], Manifest | None]] = {
+LAYOUTS: dict[str, Callable[[Path, Mapping[str, str], Variants], Manifest | None]] = {
     "a manifest.tsv": manifest.read_folder,
     "fMRIPrep derivatives": fmriprep.read,
     "ADHD-200 from the Athena pipeline": athena.read,
@@ -21,14 +22,16 @@ LAYOUTS: dict[str, Callable[[Path, Mapping[str, str]], Manifest | None]] = {
 }
 
 
-def find_scans(data: Path, description: DataDescription, participants: Path | None) -> Manifest:
+def find_scans(
+    data: Path, description: DataDescription, participants: Path | None, variants: Variants
+) -> Manifest:
     """Return the manifest of a file or folder, by its description or else by its layout."""
     if not data.exists():
         raise InputError(f"{data} does not exist. Give a folder of scans or a manifest.")
     if data.is_file() or description.patterns or description.tables:
         return described.read(data, description, participants)
     for read in LAYOUTS.values():
-        if (found := read(data, description.columns)) is not None:
+        if (found := read(data, description.columns, variants)) is not None:
             paths = [data / f"participants.{suffix}" for suffix in ("tsv", "csv", "xlsx")]
             sources = {table.source for table in found.tables}
             own = [path for path in paths if path.is_file()][:1]

@@ -1,7 +1,7 @@
 """ADHD-200 as the Athena pipeline released it: ``<site>/<ID>/`` with series and maps."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from boldfold.cohort.layouts.bids import run_label
 from boldfold.cohort.layouts.walk import folders_in, names_in
 from boldfold.cohort.participants import read_participants, site_table, stack
 from boldfold.cohort.records import Manifest, Scan, Table
+from boldfold.cohort.variants import Variants
 
 _RUN = re.compile(
     r"(?P<kind>sfnwmrda|snwmrda|falff_|reho_)\d+_session_(?P<ses>\d+)_rest_(?P<run>\d+)"
@@ -22,40 +23,54 @@ _COLUMNS = {
     "falff_": "falff",
     "reho_": "reho",
 }
+_Matches = Mapping[str, list[re.Match[str]]]
 _TEMPLATES = {"cc200": "ADHD200_parcellate_200.nii.gz", "cc400": "ADHD200_parcellate_400.nii.gz"}
 
 
-def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+def read(folder: Path, own_names: Mapping[str, str], variants: Variants) -> Manifest | None:
     """Read a folder of sites, or one site."""
     sites = [folder] if any(_people(folder)) else list(folders_in(folder))
     listings = {person: names_in(person) for site in sites for person in _people(site)}
-    names = [name for listing in listings.values() for name in listing]
-    matches = [match for name in names if (match := _RUN.fullmatch(name))]
-    if not matches and not any(map(_GREY_MATTER.fullmatch, names)):
+    runs, greys = (_matches(listings, pattern) for pattern in (_RUN, _GREY_MATTER))
+    if not any(runs.values()) and not any(greys.values()):
         return None
-    atlases = Counter(match["atlas"] for match in matches if match["atlas"])
-    atlas = max(sorted(atlases), key=atlases.__getitem__, default=None)
-    is_filtered = any(match["kind"] == "sfnwmrda" and match["atlas"] for match in matches)
-    # Smoothed and unsmoothed grey matter differ far more than people do, so they are never mixed.
-    greys = Counter(match["prefix"] for match in map(_GREY_MATTER.fullmatch, names) if match)
-    grey_prefix = max(("wssd", "swssd"), key=greys.__getitem__)
+    series = {person: [match for match in own if match["atlas"]] for person, own in runs.items()}
+    atlases = variants.choose("atlases", _groups(series, "atlas"))
+    prefixes = variants.choose(
+        "grey matter maps",
+        _groups(greys, "prefix"),
+        order=lambda name, share: (-share, name != "wssd"),
+    )
+    kinds = variants.choose(
+        "region series", _groups(series, "kind"), order=lambda kind, _: kind != "sfnwmrda"
+    )
     scans, left_out = [], []
     for person, listing in listings.items():
-        found = _scans(person, listing, atlas, grey_prefix, is_filtered=is_filtered)
+        name = person.name
+        found = _scans(person, listing, atlases[name], prefixes[name], kinds[name])
         scans += found
         if not found:
-            left_out.append((person.name, _reason_for_no_scan(listing)))
+            left_out.append((name, _reason_for_no_scan(listing)))
     tables = [table for site in sites for table in _tables(site, own_names)]
     by_folder = [(person.name, person.parent.name) for person in listings]
-    notes = [f"Of the atlases {', '.join(sorted(atlases))}, the study uses {atlas}."]
     return Manifest(
         "athena",
         scans,
         [*stack(tables, f"the phenotypic tables of {folder}"), *site_table(by_folder, folder)],
         left_out,
-        notes if len(atlases) > 1 else [],
-        atlas=_template(folder, atlas),
+        atlas=_template(folder, variants.chosen.get("atlases", "")),
     )
+
+
+def _matches(listings: Mapping[Path, list[str]], pattern: re.Pattern[str]) -> _Matches:
+    found: dict[str, list[re.Match[str]]] = defaultdict(list)
+    for person, names in listings.items():
+        found[person.name] += filter(None, map(pattern.fullmatch, names))
+    return found
+
+
+def _groups(matches: _Matches, group: str) -> dict[str, set[str]]:
+    return {person: {match[group] for match in own} for person, own in matches.items()}
 
 
 def _people(site: Path) -> list[Path]:
@@ -69,20 +84,20 @@ def _reason_for_no_scan(names: list[str]) -> str:
         if _RUN.fullmatch(name) and not name.endswith(".1D"):
             return f"{name} is a 4D image; use Athena's series or maps, or a manifest's `bold`"
         if _RUN.fullmatch(name) or _GREY_MATTER.fullmatch(name):
-            return f"{name} is not of the atlas or the smoothing that the others have"
+            return f"{name} is not of the atlas or the smoothing that the study uses"
     return "no scan found"
 
 
-def _scans(
-    person: Path, names: list[str], atlas: str | None, grey_prefix: str, *, is_filtered: bool
-) -> list[Scan]:
+def _scans(person: Path, names: list[str], atlas: str, grey_prefix: str, kind: str) -> list[Scan]:
     runs: dict[tuple[str, str], dict[str, Path]] = defaultdict(dict)
     for match in filter(None, map(_RUN.fullmatch, names)):
         column = _COLUMNS[match["kind"]]
         if not column.startswith("series") or (atlas and match["atlas"] == atlas):
-            runs[match["ses"], match["run"]][column] = person / match[0]
-            if column == "series_unfiltered" and not is_filtered:
-                runs[match["ses"], match["run"]]["series"] = person / match[0]
+            files = runs[match["ses"], match["run"]]
+            if column != "series":
+                files[column] = person / match[0]
+            if match["kind"] == kind:
+                files["series"] = person / match[0]
     grey = [name for name in filter(_GREY_MATTER.fullmatch, names) if name.startswith(grey_prefix)]
     anatomy = {"gm": person / grey[0]} if grey else {}
     scans = []
@@ -103,7 +118,7 @@ def _tables(site: Path, own_names: Mapping[str, str]) -> list[Table]:
     return tables
 
 
-def _template(folder: Path, atlas: str | None) -> Path | None:
-    name = _TEMPLATES.get(atlas or "", f"{atlas}_mask_pad.nii.gz")
+def _template(folder: Path, atlas: str) -> Path | None:
+    name = _TEMPLATES.get(atlas, f"{atlas}_mask_pad.nii.gz")
     places = (parent / "templates" / name for parent in (folder, folder.resolve().parent))
     return next((path for path in places if path.is_file()), None)

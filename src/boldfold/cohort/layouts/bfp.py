@@ -7,13 +7,15 @@ from pathlib import Path
 from boldfold.cohort.layouts import bids
 from boldfold.cohort.layouts.walk import folders_in, names_in
 from boldfold.cohort.records import Manifest, Scan
+from boldfold.cohort.variants import Variants
 
+_FILTERED = "GPDF-filtered"
 _NAME = re.compile(r"(?P<stem>.+_.+)_bold\.32k\.GOrd(?P<filtered>\.filt)?\.mat")
 
 
-def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+def read(folder: Path, own_names: Mapping[str, str], variants: Variants) -> Manifest | None:
     """Read BFP's study folder, or its outputs gathered in one folder."""
-    by_filter: dict[bool, list[Scan]] = {True: [], False: []}
+    found: dict[str, dict[str, list[Scan]]] = {}
     for place in [folder, *(subject / "func" for subject in folders_in(folder))]:
         for match in filter(None, map(_NAME.fullmatch, names_in(place))):
             stem, owner = match["stem"], place.parent.name
@@ -25,17 +27,22 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
             scan = Scan(person, label, {"series": place / match[0]}, entities=entities)
             if "task" not in entities and (word := re.match(r"[A-Za-z]+(?![\w]*-)", label)):
                 entities["task"] = word[0]
-            by_filter[bool(match["filtered"])].append(scan)
-    people = {key: {scan.participant_id for scan in scans} for key, scans in by_filter.items()}
-    if not any(people.values()):
+            kind = _FILTERED if match["filtered"] else "unfiltered"
+            found.setdefault(person, {}).setdefault(kind, []).append(scan)
+    if not found:
         return None
-    # Filtered and unfiltered series differ far more than people do, so they are never mixed.
-    is_filtered = 2 * len(people[True]) > len(people[True] | people[False])
-    kind = "GPDF-filtered" if is_filtered else "unfiltered"
-    lacking = sorted(people[not is_filtered] - people[is_filtered])
+    kinds = variants.choose("series", found, order=_order)
     return Manifest(
         "bfp",
-        by_filter[is_filtered],
-        left_out=[(person, f"no {kind} series, which the others have") for person in lacking],
-        notes=[f"The study uses BFP's {kind} series."],
+        [scan for person, own in found.items() for scan in own.get(kinds[person], ())],
+        left_out=[
+            (person, f"no {kinds[person]} series, which the study uses")
+            for person, own in sorted(found.items())
+            if kinds[person] not in own
+        ],
     )
+
+
+def _order(kind: str, share: float) -> tuple[bool, bool]:
+    """The filtered series if most people have them."""
+    return kind == _FILTERED and share <= 0.5, kind != _FILTERED

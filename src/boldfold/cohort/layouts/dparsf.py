@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from boldfold.cohort.layouts.walk import folders_in, names_in
 from boldfold.cohort.participants import read_participants, site_table, stack
 from boldfold.cohort.records import Manifest, Scan
+from boldfold.cohort.variants import Variants
 
 _RESULTS = re.compile(r"(S(?P<ses>\d+)_)?Results(?P<smoothed>S?)")
 _MAP = re.compile(r"(?P<prefix>s?[mz]?)(?P<kind>fALFF|ReHo|VMHC)Map_(?P<id>.+?)\.nii(\.gz)?")
@@ -19,32 +21,27 @@ _SEGMENT = re.compile(r"((?P<id>.+)_)??(?P<prefix>m?)wc(?P<tissue>[123]).*\.nii(
 _COLUMNS = {"fALFF": "falff", "ReHo": "reho", "VMHC": "vmhc", "ROISignals": "series"}
 _TISSUES = {"1": "gm", "2": "wm", "3": "csf"}
 
-_Variant = tuple[bool, bool, str, str]
-"""Sorts the preferred first: unsmoothed, with the global signal left in, and unscaled."""
-_Found = tuple[str, _Variant, str, str, Path]
-"""Column, variant, participant, session (empty for anatomy) and file."""
+
+class _File(NamedTuple):
+    """``version`` says how it was scaled and smoothed; ``session`` is empty for anatomy."""
+
+    column: str
+    version: str
+    pipeline: str
+    person: str
+    session: str
+    path: Path
 
 
-def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+def read(folder: Path, own_names: Mapping[str, str], variants: Variants) -> Manifest | None:
     """Read a working folder of DPARSF, or a folder of them."""
     found = {folder: list(_find(folder))}
     if not found[folder]:
         found = {site: list(_find(site)) for site in folders_in(folder)}
-    homes = [(person, root) for root, own in found.items() for _, _, person, _, _ in own]
+    homes = [(file.person, root) for root, own in found.items() for file in own]
     if not homes:
         return None
-    variants: dict[str, dict[_Variant, dict[tuple[str, str], Path]]] = defaultdict(dict)
-    for own in found.values():
-        for column, variant, person, session, path in own:
-            variants[column].setdefault(variant, {})[person, session] = path
-    files: dict[tuple[str, str], dict[str, Path]] = defaultdict(dict)
-    used = []
-    for column, options in sorted(variants.items()):
-        # Maps that were scaled or smoothed differently must never be mixed in one study.
-        chosen = options[min(options, key=lambda variant: (-len(options[variant]), variant))]
-        for key, path in chosen.items():
-            files[key][column] = path
-        used.append(f"{column} as in {'/'.join(min(chosen.values()).parts[-2:])}")
+    files, used = _one_version([each for own in found.values() for each in own], variants)
     scans = _scans(files, dict(homes))
     without = {person for person, _ in homes} - {scan.participant_id for scan in scans}
     paths = [
@@ -59,29 +56,58 @@ def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
         "dparsf",
         scans,
         [*stack(tables, f"the phenotypic tables of {folder}"), *site_table(sites, folder)],
-        [(person, "has none of the kinds of map that the others have") for person in without],
-        [f"The study uses {'; '.join(used)}."],
+        [(person, "has none of the kinds of map that the study uses") for person in without],
+        [f"The study uses {'; '.join(used)}."] if used else [],
     )
 
 
-def _find(root: Path) -> Iterator[_Found]:
+def _one_version(
+    found: list[_File], variants: Variants
+) -> tuple[dict[tuple[str, str], dict[str, Path]], list[str]]:
+    """Return the files of each person and session, and an example of each kind."""
+    files: dict[tuple[str, str], dict[str, Path]] = defaultdict(dict)
+    used = []
+    for column in sorted({file.column for file in found}):
+        kept = [file for file in found if file.column == column]
+        # Pipelines are named for their steps, such as slice timing, which other cohorts may lack.
+        for trait, is_strict in (("version", True), ("pipeline", False)):
+            held = defaultdict(set)
+            for file in kept:
+                held[file.person].add(getattr(file, trait))
+            chosen = variants.choose(f"{column} {trait}s", held, order=_order, is_strict=is_strict)
+            kept = [file for file in kept if getattr(file, trait) == chosen[file.person]]
+        for file in kept:
+            files[file.person, file.session][column] = file.path
+        used += [f"{column} as in {'/'.join(file.path.parts[-2:])}" for file in kept[:1]]
+    return files, used
+
+
+def _order(name: str, share: float) -> tuple[float, bool, bool, int]:
+    """The commonest; then unsmoothed, with the global signal left in, and unscaled."""
+    return -share, "smoothed" in name, "global" in name, len(name)
+
+
+def _find(root: Path) -> Iterator[_File]:
     for results in folders_in(root):
         if place := _RESULTS.fullmatch(results.name):
             for folder in folders_in(results):
                 for name in names_in(folder):
                     if match := _MAP.fullmatch(name) or _SIGNALS.fullmatch(name):
-                        is_smoothed, is_global = bool(place["smoothed"]), "global" in folder.name
-                        variant = (is_smoothed, is_global, match["prefix"], folder.name)
+                        version = match["prefix"] + match["kind"]
+                        version += " smoothed" * bool(place["smoothed"])
+                        version += " without global signal" * ("global" in folder.name)
                         column, session = _COLUMNS[match["kind"]], place["ses"] or "1"
-                        yield column, variant, match["id"], session, folder / name
+                        yield _File(
+                            column, version, folder.name, match["id"], session, folder / name
+                        )
     for parent in ("T1ImgNewSegment", "T1ImgSegment", "VBM", "Results/VBM"):
         for folder in folders_in(root / parent):
             for match in filter(None, map(_SEGMENT.fullmatch, names_in(folder))):
                 is_exported = parent.endswith("VBM")
                 if is_exported == bool(match["id"]):
                     person = match["id"] if is_exported else folder.name
-                    variant = (False, False, match["prefix"], parent)
-                    yield _TISSUES[match["tissue"]], variant, person, "", folder / match[0]
+                    column, version = _TISSUES[match["tissue"]], f"{match['prefix']}wc"
+                    yield _File(column, version, parent, person, "", folder / match[0])
 
 
 def _scans(files: dict[tuple[str, str], dict[str, Path]], roots: dict[str, Path]) -> list[Scan]:

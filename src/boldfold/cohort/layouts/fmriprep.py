@@ -1,6 +1,6 @@
 """fMRIPrep derivatives, from version 1.2 on, and those that ``boldfold preprocess`` writes."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import islice
 from pathlib import Path
@@ -10,6 +10,7 @@ from boldfold.cohort.layouts.bids import NIFTI, File
 from boldfold.cohort.layouts.walk import folders_in
 from boldfold.cohort.participants import read_participants
 from boldfold.cohort.records import Manifest, Scan, Table
+from boldfold.cohort.variants import Variants
 from boldfold.errors import InputError
 
 _ENDINGS = (
@@ -23,22 +24,26 @@ _USABLE = "an MNI152, fsaverage or fsLR space"
 _N_SAMPLED = 25
 
 
-def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+def read(folder: Path, own_names: Mapping[str, str], variants: Variants) -> Manifest | None:
     """Read a derivatives folder, or the folder that holds it as ``fmriprep``."""
     root = next(filter(_is_derivative, (folder, folder / "fmriprep")), None)
     if root is None:
         return None
     subjects = folders_in(root, "sub-")
     files = {each.name: list(bids.subject_files(each, _ENDINGS)) for each in subjects}
-    space, notes = _choose_space(files)
+    held = {
+        person: {file.entities["space"] for file in own if _is_usable_bold(file)}
+        for person, own in files.items()
+    }
+    spaces = variants.choose("spaces", held, order=_space_order, is_strict=False)
     left_out = []
     scans: list[Scan] = []
     sidecars = bids.Sidecars(root)
     for person, own in files.items():
-        found, reasons = _scans(person, own, space, sidecars)
+        found, reasons = _scans(person, own, spaces[person], sidecars)
         scans += found
         left_out += [(person, reason) for reason in reasons]
-    return Manifest("fmriprep", scans, _tables(root, files, own_names), left_out, notes)
+    return Manifest("fmriprep", scans, _tables(root, files, own_names), left_out)
 
 
 def _tables(root: Path, people: Collection[str], own_names: Mapping[str, str]) -> list[Table]:
@@ -77,19 +82,10 @@ def _is_usable_bold(file: File) -> bool:
     return file.entities.get("space", "").startswith(("fsaverage", "fsLR"))
 
 
-def _choose_space(files: dict[str, list[File]]) -> tuple[str | None, list[str]]:
-    """Choose for everyone the MNI space that most have, or a surface if nobody has one."""
-    counts: Counter[str] = Counter()
-    for own in files.values():
-        counts.update({file.entities["space"] for file in own if _is_usable_bold(file)})
-
-    def preference(space: str) -> tuple[bool, int, int]:
-        rank = _SPACES.index(space) if space in _SPACES else len(_SPACES)
-        return not space.startswith("MNI"), -counts[space], rank
-
-    space = min(sorted(counts), key=preference, default=None)
-    note = f"Of the spaces {', '.join(sorted(counts))}, the study uses {space}."
-    return space, [note] if len(counts) > 1 else []
+def _space_order(space: str, share: float) -> tuple[bool, float, int]:
+    """The MNI space that most people have, or a surface if nobody has one."""
+    rank = _SPACES.index(space) if space in _SPACES else len(_SPACES)
+    return not space.startswith("MNI"), -share, rank
 
 
 def _resolution(file: File) -> str:
@@ -101,7 +97,7 @@ def _resolution(file: File) -> str:
 
 
 def _scans(
-    person: str, files: list[File], space: str | None, sidecars: bids.Sidecars
+    person: str, files: list[File], space: str, sidecars: bids.Sidecars
 ) -> tuple[list[Scan], list[str]]:
     """Return a participant's scans, and the reasons for the runs that cannot be used."""
     runs = defaultdict(list)
@@ -124,7 +120,7 @@ def _scans(
     return scans, reasons if scans or reasons else [f"no preprocessed scan in {_USABLE}"]
 
 
-def _run_files(files: list[File], space: str | None) -> dict[str, Path]:
+def _run_files(files: list[File], space: str) -> dict[str, Path]:
     usable = [f for f in files if _is_usable_bold(f) and f.entities["space"] == space]
     # Some versions name the combined echoes after the first, and --echo-idx keeps echoes apart.
     if len(echoes := sorted({file.entities.get("echo", "") for file in usable})) > 1:
@@ -157,7 +153,7 @@ def _grid_preference(file: File) -> tuple[bool, ...]:
     return _resolution(file) != "", _resolution(file) != "2", file.entities.get("den") != "91k"
 
 
-def _tissues(files: list[File], space: str | None, entities: dict[str, str]) -> dict[str, Path]:
+def _tissues(files: list[File], space: str, entities: dict[str, str]) -> dict[str, Path]:
     maps = [f for f in files if f.suffix == "probseg" and _is_mni(f) and "desc" not in f.entities]
     maps.sort(key=lambda file: (file.entities["space"] != space, _resolution(file)))
     by_tissue = defaultdict(list)

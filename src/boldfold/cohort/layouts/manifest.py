@@ -17,13 +17,14 @@ from boldfold.cohort.layouts.bids import (
 from boldfold.cohort.participants import find_name, read_participants, take_rows
 from boldfold.cohort.records import Manifest, Scan, Table
 from boldfold.cohort.values import MISSING, category
+from boldfold.cohort.variants import Variants
 from boldfold.errors import InputError
 from boldfold.formats.text import MISSING_WORDS
 
 _AUXILIARY = {"mask", "confounds", "series_right"}
 
 
-def read_folder(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+def read_folder(folder: Path, own_names: Mapping[str, str], variants: Variants) -> Manifest | None:
     """Read the ``manifest.tsv``, ``.csv`` or ``.xlsx`` of a folder."""
     for suffix in ("tsv", "csv", "xlsx"):
         if (path := folder / f"manifest.{suffix}").is_file():

@@ -10,12 +10,13 @@ from boldfold.cohort.layouts import bids
 from boldfold.cohort.layouts.walk import folders_in
 from boldfold.cohort.participants import read_participants, site_table, stack
 from boldfold.cohort.records import Manifest, Scan, Table
+from boldfold.cohort.variants import Variants
 from boldfold.errors import InputError
 
 _ENDINGS = tuple(f"_{suffix}{extension}" for suffix in ("bold", "T1w") for extension in bids.NIFTI)
 
 
-def read(folder: Path, own_names: Mapping[str, str]) -> Manifest | None:
+def read(folder: Path, own_names: Mapping[str, str], variants: Variants) -> Manifest | None:
     """Read a raw dataset, or a folder of them."""
     roots = [folder] if any(folders_in(folder, "sub-")) else list(folders_in(folder))
     subjects = [subject for root in roots for subject in folders_in(root, "sub-")]
