@@ -23,6 +23,7 @@ from nibabel.wrapstruct import WrapStructError
 from boldfold.arrays import Array
 from boldfold.errors import InputError
 from boldfold.formats.atomic import atomic_path
+from boldfold.formats.sidecars import stated_tr_seconds
 from boldfold.formats.text import check_file
 
 MAX_VOXELS = 512**3
@@ -174,12 +175,10 @@ def _sidecar_seconds(path: Path) -> float | None:
     if not sidecar.is_file():
         return None
     try:
-        seconds = json.loads(sidecar.read_bytes()).get("RepetitionTime")
-        return None if seconds is None else float(seconds)
-    except (ValueError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{sidecar} is not a JSON object with RepetitionTime in seconds ({error}). Correct it."
-        ) from error
+        content = dict(json.loads(sidecar.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{sidecar} is not a JSON object ({error}). Correct it.") from error
+    return stated_tr_seconds(content, sidecar)
 
 
 def _check_shape(path: Path, shape: tuple[int, ...], ndim: int) -> None:

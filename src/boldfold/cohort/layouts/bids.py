@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from boldfold.cohort.layouts.walk import folders_in, names_in
 from boldfold.cohort.participants import read_participants, stack
 from boldfold.cohort.records import Scan, Table
 from boldfold.errors import InputError
+from boldfold.formats.sidecars import stated_tr_seconds
 from boldfold.formats.text import read_text
 
 RUN_ENTITIES = ("ses", "task", "acq", "ce", "rec", "dir", "run", "chunk")
@@ -149,24 +148,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 def with_sidecar(scan: Scan, sidecars: Sidecars, path: Path) -> Scan:
     """Give a scan the metadata of its functional file, and the TR in it."""
     sidecar = sidecars.of(path)
-    return replace(scan, sidecar=sidecar, tr_seconds=_tr_seconds(sidecar, path))
-
-
-def _tr_seconds(sidecar: dict[str, Any], path: Path) -> float | None:
-    """BIDS gives either the time between frames or, for sparse sampling, the time of each."""
-    key = "VolumeTiming" if sidecar.get("VolumeTiming") else "RepetitionTime"
-    if (stated := sidecar.get(key)) is None:
-        return None
-    try:
-        if key == "RepetitionTime":
-            return float(stated)
-        steps = np.diff(np.array(stated, dtype=float))
-        is_even = np.ptp(steps) <= 0.01 * steps.max()
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the {key} of {path} is {stated!r:.40}, not in seconds") from error
-    if not is_even:
-        raise InputError(f"by its {key}, the frames of {path} are not evenly spaced in time")
-    return round(float(steps.mean()), 6)
+    return replace(scan, sidecar=sidecar, tr_seconds=stated_tr_seconds(sidecar, path))
 
 
 def session_tables(subjects: Iterable[Path], own_names: Mapping[str, str]) -> list[Table]:
