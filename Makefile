@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Two test processes with one thread each: threads only slow the small matrices of the tests.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 .PHONY: demo test test-slow lint docs bench faults
 
-demo: .venv/installed
+demo: .venv/package
 	$(BIN)/boldfold demo demo
 
 test: lint
@@ -29,8 +30,12 @@ bench: .venv/installed
 faults: .venv/installed
 	$(BIN)/python scripts/plant_faults.py
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/package: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	$(BIN)/python -m pip install --quiet --no-deps brainspace==0.3.0  # only for its real surface run
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed: .venv/package
+	$(INSTALL) --editable ".[dev]"
+	$(INSTALL) --no-deps brainspace==0.3.0  # only for its real surface run
 	touch $@
