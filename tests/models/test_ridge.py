@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from boldfold.models import ridge
 from boldfold.models.calibrate import Calibration
+from boldfold.models.custom import CustomHead
 from boldfold.models.harmonise import Harmoniser
 from boldfold.models.linear import KernelHead, LinearHead
 from boldfold.models.people import People
@@ -190,3 +191,14 @@ def test_noisy_copies_of_a_good_score_do_not_dilute_it():
     predicted = Fusion.restore(fusion.export()).predict(scores, sites)
     errors = {name: np.square(values - outcome).mean() for name, values in predicted.items()}
     assert errors["imaging"] == pytest.approx(errors["connectivity"], abs=0.005)
+
+
+def test_a_users_estimator_gets_inner_scores_like_those_of_new_people():
+    own, new = np.random.default_rng(0).standard_normal((2, 80, 2000))
+    site = np.arange(80) // 40
+    labels = np.where(np.arange(80) % 10, site, 1 - site)[:, None]
+    people = unrelated(site.astype(str))
+    head = CustomHead(LogisticRegression(), is_binary=True, standardise=False, seed=0)
+    fit = head.fit(own, labels, people)
+    scores = head.score(fit.state, new, people)
+    assert abs((fit.inner - scores)[site == 1].mean()) < 0.5 * scores.std()

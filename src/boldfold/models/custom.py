@@ -26,10 +26,6 @@ class CustomHead:
 
     def fit(self, features: Array, outcomes: Array, people: People) -> HeadFit:
         """Fit the single column of ``outcomes``, and again in inner folds for calibration."""
-        from sklearn.base import clone
-
-        harmoniser = Harmoniser.fit(features, people, standardise=self.standardise)
-        features = harmoniser.transform(features, people)
         outcome = outcomes[:, 0].astype(int if self.is_binary else float)
         inner = np.zeros(outcomes.shape)
         for fold in inner_folds(
@@ -39,16 +35,23 @@ class CustomHead:
             n_folds=N_INNER_FOLDS,
             seed=self.seed,
         ):
-            if np.ptp(outcome[fold.train]):
-                fitted = clone(self.estimator).fit(features[fold.train], outcome[fold.train])
-                inner[fold.test] = _raw_scores(fitted, features[fold.test])
-        fitted = clone(self.estimator).fit(features, outcome)
-        return HeadFit({"harmoniser": vars(harmoniser), "estimator": fitted}, inner)
+            train, held = fold.train, fold.test
+            if np.ptp(outcome[train]):
+                state = self._fit_once(features[train], outcome[train], people.take(train))
+                inner[held] = self.score(state, features[held], people.take(held))
+        return HeadFit(self._fit_once(features, outcome, people), inner)
 
     def score(self, state: Tree, features: Array, people: People) -> Array:
         """Return ``(n_people, 1)`` raw scores."""
-        features = Harmoniser(**state["harmoniser"]).transform(features, people)
-        return _raw_scores(state["estimator"], features)
+        return _raw_scores(state["estimator"], state["harmoniser"].transform(features, people))
+
+    def _fit_once(self, features: Array, outcome: Array, people: People) -> Tree:
+        """Harmonise afresh: held-out people centred with the others would mirror them."""
+        from sklearn.base import clone
+
+        harmoniser = Harmoniser.fit(features, people, standardise=self.standardise)
+        fitted = clone(self.estimator).fit(harmoniser.transform(features, people), outcome)
+        return {"harmoniser": harmoniser, "estimator": fitted}
 
 
 def _raw_scores(estimator: Any, features: Array) -> Array:
