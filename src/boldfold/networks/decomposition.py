@@ -87,7 +87,8 @@ def decompose(
     check_settings(rank, solver)
     n_iterations = _MAX_ITERATIONS[solver] if max_iterations is None else max_iterations
     _check_count("max_iterations", n_iterations)
-    values = _as_tensor(tensor).to(resolve_device(device))
+    values, place = _as_tensor(tensor), resolve_device(device)
+    values = (values.float() if place.type == "mps" else values).to(place)  # MPS has no float64
     total = contractions.squared_norm(values)
     if not 0 < total < np.inf:
         raise InputError(
