@@ -4,6 +4,8 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import time
 from functools import partial
 
@@ -13,7 +15,6 @@ import pytest
 
 from boldfold.errors import InputError, ResourceError
 from boldfold.runtime import Cache, Runner, Task, workers
-from boldfold.runtime import runner as runner_module
 
 pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow
@@ -49,9 +50,24 @@ def test_a_worker_that_cannot_serve_the_study_says_why(cluster, tmp_path, monkey
         shutil.rmtree(tmp_path / "cache")
         with pytest.raises(InputError, match=r"cannot see the cache.*--cache"):
             runner.run([Task("s", "k", dict)], label="")
-        monkeypatch.setattr(runner_module, "__version__", "0.0.0")
-        with pytest.raises(InputError, match="same Python environment"):
+        monkeypatch.setattr(workers, "__version__", "0.0.0")
+        with pytest.raises(InputError, match=r"not 0\.0\.0.*same Python environment"):
             runner.run([Task("s", "k", dict)], label="")
+
+
+def test_a_worker_without_boldfold_is_reported(cluster, tmp_path, monkeypatch):
+    _, _, add_worker = cluster
+    (tmp_path / "boldfold.py").write_text("raise ModuleNotFoundError('No boldfold')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    add_worker()
+    with pytest.raises(InputError, match=r"No boldfold.*same Python environment"):
+        run(tmp_path / "cache", [Task("s", "k", dict)], scheduler=str(tmp_path / "scheduler.json"))
+
+
+def test_a_malformed_address_is_refused_and_python_still_exits():
+    script = "from boldfold.runtime.workers import DaskWorkers; DaskWorkers('127.0.0.1')"
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=50)
+    assert b"missing port number" in ended.stderr.splitlines()[-1]
 
 
 def test_the_study_itself_listens_nowhere(cluster, tmp_path):

@@ -1,6 +1,7 @@
 """Whole scripts, with no ``__main__`` guard, under signals and with libraries loaded late."""
 
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -64,14 +65,14 @@ def start(tmp_path):
     started = []
     environment = {k: v for k, v in os.environ.items() if k not in THREAD_VARIABLES}
 
-    def script(body, *arguments):
+    def script(body, *arguments, **variables):
         # A suite that a script runs in the background inherits an ignored SIGINT.
         heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         (tmp_path / "script.py").write_text(heed + HEADER + body)
         process = psutil.Popen(
             [sys.executable, "script.py", *arguments],
             cwd=tmp_path,
-            env=environment,
+            env=environment | variables,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -137,6 +138,26 @@ with Runner(Cache("cache"), jobs=2) as runner:
     print(runner.run([Task("s", "k", heavy)], label="")[0].load()["found"], heavy()["found"])
 """
     assert start(body).communicate(timeout=120) == ("[] []\n", "")
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc's allocator")
+def test_a_batch_reuses_freed_memory_even_under_the_settings_of_dasks_nanny(start):
+    body = """
+import resource
+from boldfold.runtime.workers import run_batch
+
+def count_faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(100):
+        np.ones(2**20, np.uint8)
+    return {"n": resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before}
+
+cache, task = Cache("cache"), Task("s", "k", count_faults)
+run_batch([(cache.locate(task), task)], cache.root)
+print(cache.locate(task).load()["n"])
+"""
+    n_faults, _ = start(body, MALLOC_TRIM_THRESHOLD_="65536").communicate(timeout=120)
+    assert int(n_faults) < 10 * 2**20 / 4096
 
 
 @pytest.mark.slow

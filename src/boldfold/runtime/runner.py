@@ -9,7 +9,6 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Self
 
-from boldfold import __version__
 from boldfold.devices import limit_threads
 from boldfold.errors import InputError, ResourceError
 from boldfold.runtime.cache import Cache, Entry, Task, fill, is_visible
@@ -48,7 +47,7 @@ class Runner:
     memory_bytes
         The budget for this process and its workers; by default 90% of the available memory.
     scheduler
-        The address of a Dask scheduler, whose workers then take the place of local ones.
+        The address or scheduler file of a Dask cluster, which then replaces the local workers.
     progress
         Told of each step forward.
     """
@@ -112,8 +111,8 @@ class Runner:
             workers = self._start_workers([task for _, task in away])
             try:
                 yield from self._dispatch(deque(away), workers)
-            except workers.losses:
-                raise workers.explain_loss(label) from None
+            except workers.failures as error:
+                raise workers.explain(error, label) from None
         if here and not self._scheduler:
             self._stop_workers()  # a task that runs alone is owed their memory
         for n_threads, group in groupby(here, lambda job: job[1].threads or self._cores):
@@ -175,7 +174,7 @@ class Runner:
                 if running and not self._fit([batch, *running.values()], task_bytes):
                     waiting.extendleft(reversed(batch))
                     break
-                future = workers.submit(partial(run_batch, batch, self.cache.root, __version__))
+                future = workers.submit(partial(run_batch, batch, self.cache.root))
                 running[future] = batch
                 future.add_done_callback(finished.put)
             future = finished.get()

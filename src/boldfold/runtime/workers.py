@@ -1,8 +1,10 @@
 """Worker processes, on this machine or behind a Dask scheduler, and what they run."""
 
 import ctypes
+import json
 import math
 import os
+import pickle
 import signal
 import socket
 import sys
@@ -11,6 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from pathlib import Path
+from typing import Any
 
 from boldfold import __version__
 from boldfold.devices import THREAD_VARIABLES, limit_threads
@@ -22,28 +25,20 @@ Job = tuple[Entry, Task]
 
 BATCH_SECONDS = 0.25
 _CONNECT_SECONDS = 30
-_PR_SET_PDEATHSIG = 1
-
-# In a young process glibc hands each task's arrays back to the system, and the next task faults
-# them in again. These are the thresholds that it would grow to by itself (see `man mallopt`).
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
+_PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 # Thread counts and random seeds belong to a process, and a Dask worker may have several threads.
 _ONE_BATCH_AT_A_TIME = threading.RLock()
 
 
-def run_batch(batch: Sequence[Job], root: Path, version: str) -> tuple[int, float]:
+def run_batch(batch: Sequence[Job], root: Path) -> tuple[int, float]:
     """Fill entries until `BATCH_SECONDS` have passed; return how many, and the seconds taken.
 
     Handing back the rest means that slow tasks never queue behind one another in one worker.
     """
-    if version != __version__:
-        raise InputError(
-            f"The worker on {socket.gethostname()} has boldfold {__version__}, but the study runs "
-            f"{version}. Start the workers in the same Python environment as the study."
-        )
     if not is_visible(root / CACHE_MARKER):
         raise unshared_cache(root, f"The worker on {socket.gethostname()} cannot see the cache")
+    _keep_freed_memory()
     with _ONE_BATCH_AT_A_TIME, limit_threads(batch[0][1].threads):
         start = time.monotonic()
         for n_done, (entry, task) in enumerate(batch, 1):
@@ -51,6 +46,17 @@ def run_batch(batch: Sequence[Job], root: Path, version: str) -> tuple[int, floa
             if (seconds := time.monotonic() - start) > BATCH_SECONDS:
                 return n_done, seconds
     return len(batch), seconds
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc handing each array back to the system, only to fault the next one in again.
+
+    It does so in a young process, and for good under Dask's nanny, which doubles the time of a
+    run's maps. These are the thresholds that it would grow to by itself (see `man mallopt`).
+    """
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**26)
 
 
 def unshared_cache(root: Path, finding: str) -> InputError:
@@ -71,14 +77,14 @@ class LocalWorkers:
         from joblib.externals import loky
 
         self.size = size
-        self.losses: tuple[type[BaseException], ...] = (
+        self.failures: tuple[type[BaseException], ...] = (
             loky.process_executor.TerminatedWorkerError,
         )
         self._executor = loky.ProcessPoolExecutor(
             size,
             initializer=_prepare_worker,
             initargs=(os.getpid(),),
-            env=dict.fromkeys(THREAD_VARIABLES, "1") | _KEEP_FREED_MEMORY,
+            env=dict.fromkeys(THREAD_VARIABLES, "1"),
         )
         if sys.platform != "win32":
             from multiprocessing import resource_tracker
@@ -97,8 +103,8 @@ class LocalWorkers:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
-    def explain_loss(self, label: str) -> ResourceError:
-        """Return the error to raise in place of one of `losses`."""
+    def explain(self, error: BaseException, label: str) -> Exception:
+        """Return what to raise in place of one of `failures`."""
         return ResourceError(
             f"A worker process was killed or crashed during '{label}', most likely for lack of "
             f"memory. Lower --jobs or --memory, or use a machine with more memory. {RESUME}"
@@ -137,41 +143,75 @@ class DaskWorkers:
     # Batches handed over at once: enough for a large cluster, and for an adaptive one to grow.
     size = 1000
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, scheduler: str) -> None:
         require_extra("cluster", "--scheduler", "distributed")
         import distributed
         from distributed.client import ClosedClientError
 
-        self._address = address
-        self.losses: tuple[type[BaseException], ...] = (
+        self.failures: tuple[type[BaseException], ...] = (
             distributed.KilledWorker,
             distributed.comm.CommClosedError,
             ClosedClientError,
             CancelledError,
+            ImportError,
         )
+        self._scheduler = scheduler
         try:
-            self._client = distributed.Client(
-                address, timeout=_CONNECT_SECONDS, set_as_default=False
-            )
-        except (OSError, ValueError) as error:
+            self._client = _connect(scheduler)
+        except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(
-                f"Cannot reach a Dask scheduler at {address!r} ({error}). Set --scheduler to the "
-                "address that `dask scheduler` printed, such as tcp://127.0.0.1:8786."
+                f"Cannot reach a Dask scheduler at {scheduler!r} ({error}). Set --scheduler to the "
+                "address that `dask scheduler` printed, such as tcp://127.0.0.1:8786, or to its "
+                "--scheduler-file."
             ) from None
         self._executor = self._client.get_executor(pure=False)
 
     def submit(self, call: Callable[[], tuple[int, float]]) -> Future[tuple[int, float]]:
-        """Queue a call on the scheduler."""
-        return self._executor.submit(call)
+        """Queue a call on the scheduler.
 
-    def explain_loss(self, label: str) -> ResourceError:
-        """Return the error to raise in place of one of `losses`."""
+        Dask unpickles a call on the scheduler too, and a worker that cannot unpickle one just
+        ends. So the call travels as bytes, with a local function, which is pickled by value.
+        """
+        from distributed.protocol.pickle import dumps
+
+        def unpack_and_run(packed: bytes, version: str) -> tuple[int, float]:
+            import boldfold
+
+            if boldfold.__version__ != version:
+                raise ImportError(f"it has boldfold {boldfold.__version__}, not {version}")
+            return pickle.loads(packed)()
+
+        return self._executor.submit(unpack_and_run, dumps(call), __version__)
+
+    def explain(self, error: BaseException, label: str) -> Exception:
+        """Return what to raise in place of one of `failures`."""
+        if isinstance(error, ImportError):
+            return InputError(
+                f"A Dask worker cannot run '{label}': {error}. Start the workers in the same "
+                "Python environment as the study."
+            )
         return ResourceError(
-            f"During '{label}', the Dask scheduler at {self._address} was lost, or one task killed "
-            "several workers in turn, most likely for lack of memory. Their logs tell which; "
-            f"restart the scheduler, or give each worker more memory. {RESUME}"
+            f"During '{label}', the Dask scheduler at {self._scheduler} was lost, or one task "
+            "killed several workers in turn, most likely for lack of memory. Their logs tell "
+            f"which; restart the scheduler, or give each worker more memory. {RESUME}"
         )
 
     def close(self) -> None:
         """Disconnect, which withdraws our queued work. The cluster keeps running."""
         self._client.close()
+
+
+def _connect(scheduler: str) -> Any:
+    from distributed import Client
+
+    file = Path(scheduler)
+    address = json.loads(file.read_bytes())["address"] if file.is_file() else scheduler
+    # A client that fails on its address stays open, and Python then hangs at exit. Making it in
+    # two steps leaves us a handle to close it by.
+    client = Client.__new__(Client)
+    try:
+        Client.__init__(client, address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (ValueError, TypeError):
+        client.close()
+        raise
+    return client
