@@ -75,7 +75,7 @@ def test_users_text_stays_text_in_the_page_and_in_figures(full, odd_text):
     assert "<script" not in (full / "report.html").read_text("utf-8")
     assert f"site: {odd_text}" in words(full)
     figure = ElementTree.parse(full / "figures/score_predicted.svg")
-    assert "Measured <script>$x^$\\frac  山田" in "".join(figure.getroot().itertext())
+    assert re.search(r"Measured <script>\$x\^.*山田</script>", "".join(figure.getroot().itertext()))
 
 
 def test_the_same_results_give_the_same_bytes_whatever_matplotlib_is_set_to(study, folder):

@@ -10,9 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unicodedata import east_asian_width
 
 from matplotlib import style
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from boldfold.report.page import Picture
 from boldfold.report.results import BASELINES
@@ -21,7 +24,7 @@ WIDTH_INCHES = 4.4
 INK, GREY, FAINT = "#1c2530", "#77828e", "#d5dbe1"
 BLUE, ORANGE, PALE_BLUE, GREEN, RED = "#0b5cad", "#d9730d", "#5fa3dc", "#1a7f5a", "#b2182b"
 _DPI = 180
-_MAX_LABEL_CHARACTERS = 26
+_MAX_LABEL_INCHES, _MAX_END_CHARACTERS = 2.1, 20
 
 _STYLE: dict[str, Any] = {
     "font.size": 9,
@@ -29,6 +32,7 @@ _STYLE: dict[str, Any] = {
     "text.color": INK,
     "text.parse_math": False,
     "axes.edgecolor": GREY,
+    "axes.formatter.useoffset": False,
     "axes.labelcolor": INK,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -91,11 +95,24 @@ def add_axes(
 def label(text: object) -> str:
     """Fit a user's text on one short line, without the characters that an SVG cannot hold.
 
-    >>> label("a\\tb"), len(label("x" * 99))
-    ('a b', 26)
+    The middle gives way, because names that are alike differ at one end or the other.
+
+    >>> label("a\\tb"), label("University of California, San Diego (35)")
+    ('a b', 'University of…an Diego (35)')
     """
-    line = "".join(each if each.isprintable() else " " for each in str(text))
-    return line if len(line) <= _MAX_LABEL_CHARACTERS else f"{line[: _MAX_LABEL_CHARACTERS - 1]}…"
+    line = shown = "".join(each if each.isprintable() else " " for each in str(text))
+    n_kept = min(len(line), _MAX_END_CHARACTERS)
+    while text_inches(shown) > _MAX_LABEL_INCHES:
+        n_kept -= 1
+        shown = f"{line[:n_kept]}…{line[-n_kept:]}"
+    return shown
+
+
+def text_inches(line: str) -> float:
+    """Return the width of a line in bold. A reader's font gives East Asian characters an em."""
+    line = "".join("—" if east_asian_width(each) in "WF" else each for each in line)
+    font = FontProperties(family="DejaVu Sans", weight="bold", size=_STYLE["font.size"])
+    return text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] / 72
 
 
 def model_colour(model: str) -> str:

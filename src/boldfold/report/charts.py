@@ -24,11 +24,12 @@ from boldfold.report.canvas import (
     label,
     model_colour,
     new_figure,
+    text_inches,
 )
 from boldfold.report.results import Estimate
 from boldfold.report.wording import number
 
-_ROW_INCHES, _CHARACTER_INCHES = 0.22, 0.074
+_ROW_INCHES = 0.22
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,8 @@ def histogram(
 
 def scatter(measured: ArrayLike, predicted: ArrayLike, x_label: str, y_label: str) -> Figure:
     """Plot predicted against measured values, over the line of equality."""
-    figure, axes = _axes(x_label, y_label, height=3.2)
+    # A score has any scale: leave room for long tick labels, and for a power of ten above them.
+    figure, axes = _axes(x_label, y_label, height=3.4, left=0.9, right=0.3, top=0.22)
     x, y = np.asarray(measured), np.asarray(predicted)
     axes.plot(x, y, "o", color=BLUE, markersize=3.5, alpha=0.55, markeredgewidth=0)
     ends = [np.nanmin(x), np.nanmax(x)]
@@ -178,14 +180,14 @@ def colour_key(figure: Figure, limit: float) -> None:
     height = figure.get_figheight()
     axes = add_axes(figure, left=1.6, right=1.6, bottom=0.12, top=height - 0.22)
     axes.imshow(np.linspace(0, 1, 64)[None], cmap="RdBu_r", aspect="auto", interpolation="none")
-    axes.text(-3, 0, f"−{limit:.2g}", ha="right", va="center", fontsize=8)
-    axes.text(66, 0, f"+{limit:.2g}", va="center", fontsize=8)
+    axes.text(-3, 0, f"≤ −{limit:.2g}", ha="right", va="center", fontsize=8)
+    axes.text(66, 0, f"≥ +{limit:.2g}", va="center", fontsize=8)
     axes.set_axis_off()
 
 
-def _axes(x_label: str, y_label: str, *, height: float, top: float = 0.12) -> tuple[Figure, Any]:
+def _axes(x_label: str, y_label: str, *, height: float, **margins: float) -> tuple[Figure, Any]:
     figure = new_figure(height)
-    axes = add_axes(figure, top=top)
+    axes = add_axes(figure, **margins)
     axes.locator_params(nbins=5)
     _name_axes(axes, x_label, y_label)
     return figure, axes
@@ -209,7 +211,7 @@ def _unit_square(x_label: str, y_label: str) -> tuple[Figure, Any]:
 
 def _rows_axes(names: Sequence[str], x_label: str, *, right: float) -> tuple[Figure, Any]:
     figure = new_figure(0.62 + _ROW_INCHES * (len(names) + 0.2))
-    left = 0.25 + _CHARACTER_INCHES * max(map(len, names))
+    left = 0.15 + max(map(text_inches, names))
     axes = add_axes(figure, left=left, right=right, ylim=(len(names) - 0.4, -0.6))
     axes.yaxis.set_visible(False)
     axes.spines["left"].set_visible(False)
