@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import butter, lfilter, sosfiltfilt
+from threadpoolctl import threadpool_limits
 
 from boldfold.errors import InputError
 from boldfold.maps.amplitude import amplitude_spectrum, band_amplitudes
@@ -97,6 +98,16 @@ def test_smoothing_adds_the_variance_of_the_gaussian_and_the_triangle():
     point[15, 15, 15] = 1
     profile = smooth(point, voxel_mm=(2, 3, 4), fwhm_mm=9).sum(axis=(0, 2))
     assert profile @ (np.arange(31) - 15) ** 2 == pytest.approx(9 / (8 * np.log(2)) + 1 / 6)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_run_is_smoothed_as_each_of_its_frames_is(order):
+    run, options = noise(5, 6, 7, 40).copy(order), {"voxel_mm": (2, 3, 4), "fwhm_mm": 6}
+    run[2, 2, 2, 20] = np.nan
+    expected = [smooth(np.nan_to_num(frame), **options) for frame in np.moveaxis(run, 3, 0)]
+    with threadpool_limits(2):
+        assert_matches(smooth(run, **options), np.stack(expected, axis=3))
+    assert np.isnan(run[2, 2, 2, 20])
 
 
 def test_smoothing_within_a_mask_does_not_darken_its_rim():

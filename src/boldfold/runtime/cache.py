@@ -131,9 +131,6 @@ class Cache:
                 ) from None
         self._journal = Journal(self.root / "journal")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Cache, (self.root,)
-
     def digest(self, path: Path) -> str:
         """Return a hash of a file's content, reading it only if it may have changed.
 

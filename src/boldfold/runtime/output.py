@@ -88,7 +88,7 @@ class OutputFolder:
                 self._delete(name)
             for name in _folders(marker.files):
                 (self.path / name).mkdir(parents=True, exist_ok=True)
-            for name in sorted(_files(staging), key=_MARKER.__eq__):  # the marker goes last
+            for name in [*(name for name in _files(staging) if name != _MARKER), _MARKER]:
                 target = self.path / name
                 if _is_folder(target):  # holds no files, or it would have been refused
                     shutil.rmtree(target)

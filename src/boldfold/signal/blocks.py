@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 
 BLOCK_FRAMES = 16
-_BLOCK_VALUES = 2**17
+_BLOCK_VALUES = 2**18
 
 
 def voxels_per_block(n_frames: int) -> int:

@@ -87,7 +87,8 @@ def fit_kernel(histogram: Array, *, n_frames: int, alpha: float) -> Array:
 
     densities = sample_densities(n_frames)
     # The triangle of a QR poses the same least-squares problem in a tenth of the rows.
-    system = np.linalg.qr(np.column_stack([densities, histogram / max(histogram.sum(), 1)]), "r")
+    shares = histogram / max(histogram.sum(), 1)
+    system = np.asarray(np.linalg.qr(np.column_stack([densities, shares]), mode="r"))
     prior, _ = nnls(system[:, :-1], system[:, -1], maxiter=100 * len(_TRUE_R))
     quartile = _SAMPLE_R[np.argmax(densities[:, len(_TRUE_R) // 2].cumsum() > 0.25)]
     is_null = np.abs(_TRUE_R) <= abs(quartile)
