@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from boldfold.arrays import Array
 from boldfold.devices import resolve_device
@@ -70,7 +71,9 @@ def gpdf(series: Array, *, alpha: float = 1e-3, device: str = "auto") -> Array:
         device=resolve_device(device),
     )
     unit = centred / centred.norm(dim=1, keepdim=True)
-    kernel = fit_kernel(_histogram(unit), n_frames=len(series), alpha=alpha)
+    histogram = _histogram(unit)
+    with threadpool_limits(1, "blas"):  # NumPy's threads would go on spinning against PyTorch's
+        kernel = fit_kernel(histogram, n_frames=len(series), alpha=alpha)
     filtered = np.full(series.shape[::-1], np.nan, dtype=np.float32)
     filtered[usable] = _average(unit, centred, kernel).cpu().numpy()
     return filtered.T
