@@ -52,9 +52,9 @@ def counts():
     return dict(counts=sorted({{torch.get_num_threads(), *pools}}))
 
 with Runner(Cache("cache"), jobs={}) as runner:
-    for index, threads in enumerate([1, 2, 1]):
-        (entry,) = runner.run([Task("s", str(index), counts, threads=threads)], label="")
-        print(entry.load()["counts"])
+    for index, is_alone in enumerate([False, True, False]):
+        (entry,) = runner.run([Task("s", str(index), counts, runs_alone=is_alone)], label="")
+        print(sorted({{min(count, 2) for count in entry.load()["counts"]}}))
 print(counts()["counts"][0] > 1 if "torch" in sys.modules else True)
 """
 

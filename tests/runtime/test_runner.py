@@ -82,7 +82,7 @@ def test_workers_serve_later_calls(cache):
 
 
 def test_a_task_for_all_cores_runs_in_this_process(cache):
-    task = Task("gpu", "key", lambda: {"id": os.getpid()}, threads=0)
+    task = Task("gpu", "key", lambda: {"id": os.getpid()}, runs_alone=True)
     assert run(cache, [task], jobs=2) == [{"id": os.getpid()}]
 
 
@@ -101,11 +101,6 @@ def test_tasks_that_fit_run_side_by_side(cache):
 
 def test_tasks_take_turns_when_memory_is_short(cache):
     assert most_at_once(cache, {"memory_bytes": 60 * GB}, jobs=2, memory_bytes=100 * GB) == 1
-
-
-def test_tasks_take_turns_when_cores_are_short(cache, monkeypatch):
-    monkeypatch.setattr(runner_module, "available_cores", lambda: 3)
-    assert most_at_once(cache, {"threads": 2}, jobs=2, memory_bytes=100 * GB) == 1
 
 
 def test_a_task_beyond_the_default_budget_runs_alone(cache):

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 import safetensors.numpy
 from isal.isal_zlib import crc32
 
@@ -104,7 +105,7 @@ def view_safetensors(content: memoryview) -> tuple[dict[str, Array], dict[str, s
     as 8 little-endian bytes; the header is JSON with offsets into the bytes that follow.
     """
     start = 8 + int.from_bytes(content[:8], "little")
-    header = json.loads(str(content[8:start], "utf-8"))
+    header = orjson.loads(content[8:start])
     metadata, arrays = header.pop("__metadata__", {}), {}
     for name, spec in header.items():
         offset = start + spec["data_offsets"][0]

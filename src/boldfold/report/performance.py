@@ -234,5 +234,7 @@ def _subgroups(
         charts.forest(rows, x_label, outcome.chance),
         "The imaging model in subgroups",
         "Sizes are in brackets. A result that rests on one of these variables fades within its "
-        "subgroups. The intervals are not corrected for their number.",
+        "subgroups. The intervals are not corrected for their number."
+        + " tables/subgroups.tsv has the rest."
+        * (len(table) > _MAX_SUBGROUPS),
     )

@@ -45,9 +45,9 @@ class Task:
         Makes the result. It must be picklable by cloudpickle.
     memory_bytes
         The most memory that `compute` needs, beyond that of the libraries.
-    threads
-        Threads for numerical libraries. It must not depend on the number of jobs, so that results
-        do not. 0 means all cores, alone and in the calling process, as work on a GPU needs.
+    runs_alone
+        Whether it takes all cores and runs in the calling process, as work on a GPU needs. Any
+        other task has one thread whatever the number of jobs, so results do not depend on that.
     cached
         False if `key` cannot cover all that the result depends on. The task is then computed each
         time, and its entry gets a key never used before, so nothing stale follows from it either.
@@ -57,8 +57,13 @@ class Task:
     key: str
     compute: Callable[[], Tree]
     memory_bytes: int = 0
-    threads: int = 1
+    runs_alone: bool = False
     cached: bool = True
+
+    @property
+    def n_threads(self) -> int:
+        """The threads of the numerical libraries."""
+        return available_cores() if self.runs_alone else 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,7 +162,7 @@ class Cache:
         """Return a task's entry, computing it in this process if it is absent or damaged."""
         entry = self.locate(task)
         if not self.holds(entry):
-            with resource_errors(self.root), limit_threads(task.threads or available_cores()):
+            with resource_errors(self.root), limit_threads(task.n_threads):
                 fill(entry, task)
             self.accept([entry])
         return entry

@@ -64,8 +64,7 @@ class Runner:
         if jobs is not None and jobs < 1:
             raise InputError(f"--jobs is {jobs}. Give 1 or more, or leave it out to use all cores.")
         self.cache = cache
-        self._cores = available_cores()
-        self.jobs = jobs or self._cores
+        self.jobs = jobs or available_cores()
         self.memory_bytes = memory_bytes or int(_DEFAULT_MEMORY_SHARE * available_memory_bytes())
         self._memory_is_given = bool(memory_bytes)
         self._scheduler = scheduler
@@ -104,8 +103,8 @@ class Runner:
     def _compute(self, jobs: list[Job], label: str) -> Iterator[Sequence[Job]]:
         """Compute the jobs, yielding them as they finish."""
         has_workers = self._scheduler or self.jobs > 1
-        here = [job for job in jobs if not (has_workers and job[1].threads)]
-        away = [job for job in jobs if has_workers and job[1].threads]
+        here = [job for job in jobs if not has_workers or job[1].runs_alone]
+        away = [job for job in jobs if has_workers and not job[1].runs_alone]
         self._check_memory(here if self._scheduler else jobs, label)
         if away:
             workers = self._start_workers([task for _, task in away])
@@ -115,8 +114,9 @@ class Runner:
                 raise workers.explain(error, label) from None
         if here and not self._scheduler:
             self._stop_workers()  # a task that runs alone is owed their memory
-        for n_threads, group in groupby(here, lambda job: job[1].threads or self._cores):
-            with limit_threads(n_threads):
+        for _, same in groupby(here, lambda job: job[1].runs_alone):
+            group = list(same)
+            with limit_threads(group[0][1].n_threads):
                 for job in group:
                     fill(*job)
                     yield [job]
@@ -142,12 +142,7 @@ class Runner:
             self._workers = self._workers or DaskWorkers(self._scheduler)
             return self._workers
         spare, needs = self._spare_bytes(), [task.memory_bytes for task in tasks]
-        n_wanted = min(
-            self.jobs,
-            len(tasks),
-            max(self.jobs, self._cores) // min(task.threads for task in tasks),
-            spare // (WORKER_BYTES + min(needs)),
-        )
+        n_wanted = min(self.jobs, len(tasks), spare // (WORKER_BYTES + min(needs)))
         n_affordable = max(1, (spare - max(n_wanted * min(needs), *needs)) // WORKER_BYTES)
         n_wanted = max(1, min(n_wanted, n_affordable))
         if self._workers is None or not n_wanted <= self._workers.size <= n_affordable:
@@ -170,7 +165,8 @@ class Runner:
         size = 1
         while waiting or running:
             while waiting and len(running) < workers.size:
-                batch = _take(waiting, min(size, len(waiting) // (2 * workers.size)))
+                n_taken = max(1, min(size, len(waiting) // (2 * workers.size)))
+                batch = [waiting.popleft() for _ in range(n_taken)]
                 if running and not self._fit([batch, *running.values()], task_bytes):
                     waiting.extendleft(reversed(batch))
                     break
@@ -187,16 +183,5 @@ class Runner:
 
     def _fit(self, batches: list[list[Job]], task_bytes: int) -> bool:
         """Tell whether these batches may run at once. A Dask scheduler decides that for itself."""
-        if self._scheduler:
-            return True
-        n_threads = sum(batch[0][1].threads for batch in batches)
         n_bytes = sum(max(task.memory_bytes for _, task in batch) for batch in batches)
-        return n_threads <= max(self.jobs, self._cores) and n_bytes <= task_bytes
-
-
-def _take(waiting: deque[Job], size: int) -> list[Job]:
-    """Remove and return the next job, with those of as many threads after it, up to `size`."""
-    batch = [waiting.popleft()]
-    while waiting and len(batch) < size and waiting[0][1].threads == batch[0][1].threads:
-        batch.append(waiting.popleft())
-    return batch
+        return bool(self._scheduler) or n_bytes <= task_bytes

@@ -39,7 +39,7 @@ def run_batch(batch: Sequence[Job], root: Path) -> tuple[int, float]:
     if not is_visible(root / CACHE_MARKER):
         raise unshared_cache(root, f"The worker on {socket.gethostname()} cannot see the cache")
     _keep_freed_memory()
-    with _ONE_BATCH_AT_A_TIME, limit_threads(batch[0][1].threads):
+    with _ONE_BATCH_AT_A_TIME, limit_threads(1):
         start = time.monotonic()
         for n_done, (entry, task) in enumerate(batch, 1):
             fill(entry, task)

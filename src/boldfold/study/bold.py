@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from nibabel.affines import obliquity
 
-from boldfold import signal, spaces
+from boldfold import spaces
 from boldfold.arrays import Array, Tree
 from boldfold.errors import InputError
 from boldfold.formats.images import is_scanner_space, read_image
@@ -139,8 +139,7 @@ def _series(run: MaskedRun, outputs: frozenset[str], atlas: Path | None, denoise
         tree["regions_unfiltered"] = run.cleaner.unfiltered(means)
     if "cortex" in outputs:
         band = spaces.cortex_sampler(run.grid, run.mask)(run.smoothed_band(denoise.fwhm_mm).T)
-        cortex = run.cleaner.waves.astype(np.float32) @ band
-        tree["cortex"] = signal.gpdf(cortex) if denoise.gpdf else cortex
+        tree["cortex"] = run.cleaner.waves.astype(np.float32) @ band
     return {name: tree[name].astype(np.float32) for name in tree if name in outputs}
 
 

@@ -122,7 +122,7 @@ def features_task(study: Study, model: Model, train: Array, held: Array, test: A
         fingerprint(VERSION, repr(model.features), [each.key for each in inputs]),
         partial(represent, model.features, *inputs),
         memory_bytes=features_bytes(study.dataset, model, len(train)),
-        threads=_threads(model.features),
+        runs_alone=_needs_gpu(model.features),
     )
 
 
@@ -173,7 +173,7 @@ def _fit_task(
         partial(fit_model, model.head, [member for _, member in members], outcomes, train, test),
         memory_bytes=fit_bytes(study.dataset, model, *outcomes.shape),
         # Users' estimators stay in the calling process, where they can be debugged.
-        threads=0 if is_custom else _threads(model.head),
+        runs_alone=is_custom or _needs_gpu(model.head),
         cached=not is_custom,
     )
 
@@ -265,6 +265,6 @@ def _people_key(people: People) -> list[object]:
     return [people.sites.tolist(), people.families.tolist(), repr(people.confounds), people.lengths]
 
 
-def _threads(step: object) -> int:
+def _needs_gpu(step: object) -> bool:
     """A GPU takes one task at a time, from this process."""
-    return 1 if getattr(step, "device", "cpu") == "cpu" else 0
+    return getattr(step, "device", "cpu") != "cpu"

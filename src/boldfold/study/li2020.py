@@ -48,7 +48,7 @@ def write_paper_results(study: Study, folder: Path) -> None:
         fingerprint(VERSION, series.key, rank, settings.seed, settings.device),
         partial(_decompose, series, rank, settings.seed, settings.device),
         memory_bytes=memory_bytes(n_people, n_frames, n_locations, rank, synchronise="first"),
-        threads=0,
+        runs_alone=True,
     )
     fit = study.runner.run([task], label="Decomposing as in the paper")[0].load()
     describe_networks(study, fit, fit["loadings"], folder / "paper/networks")

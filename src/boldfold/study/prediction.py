@@ -67,7 +67,7 @@ def predict(
         open_runner(own, folder, progress) as runner,
     ):
         cohort = in_mni_space(cohort, folder, runner)
-        tasks = participant_tasks(cohort, saved.recipe, runner.cache)
+        tasks = participant_tasks(cohort, replace(saved.recipe, device=own.device), runner.cache)
         entries = dict(zip(tasks, runner.run(tasks.values(), label="Reading scans"), strict=True))
         dataset = assemble(cohort, saved.recipe, entries, saved.ground)
         trained_on = set(saved.training["scans"])

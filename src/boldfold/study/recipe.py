@@ -14,7 +14,7 @@ from boldfold.study.atlas import atlas_files, read_atlas
 from boldfold.study.denoise import Denoise
 from boldfold.study.settings import Settings, suggest
 
-VERSION = 2
+VERSION = 3
 FUNCTIONAL_MAPS = ("falff", "reho", "vmhc")
 STRUCTURAL_MAPS = ("gm", "wm", "csf")
 IMAGING_INPUTS = {
@@ -40,6 +40,12 @@ class Recipe:
     maps: tuple[str, ...]
     denoise: Denoise
     atlas: Path | None
+    device: str = "auto"
+
+    @property
+    def gpdf_device(self) -> str:
+        """Every worker filters its own runs, so they share a GPU only if one is named."""
+        return "cpu" if self.device == "auto" else self.device
 
     @property
     def reads_series(self) -> bool:
@@ -86,13 +92,15 @@ def make_recipe(cohort: Cohort, settings: Settings, models: Sequence[str]) -> Re
     maps = _maps_from(_common_files(cohort)) if inputs & {"maps", "paper_maps"} else ()
     if settings.atlas:
         read_atlas(settings.atlas)  # a bad atlas is refused once, not for each participant
-    return Recipe(frozenset(inputs), maps, settings.denoise, settings.atlas or cohort.atlas)
+    atlas = settings.atlas or cohort.atlas
+    return Recipe(frozenset(inputs), maps, settings.denoise, atlas, settings.device)
 
 
 def participant_tasks(cohort: Cohort, recipe: Recipe, cache: Cache) -> dict[str, Task]:
     """Return each included participant's own stage, keyed by the content of their files."""
     atlas = [cache.digest(path) for path in atlas_files(recipe.atlas)]
-    shared = fingerprint(VERSION, recipe.inputs, recipe.maps, recipe.denoise, atlas)
+    device = recipe.gpdf_device if recipe.denoise.gpdf else None
+    shared = fingerprint(VERSION, recipe.inputs, recipe.maps, recipe.denoise, atlas, device)
     tasks = {}
     for person, scans in cohort.scans.items():
         files = [path for scan in scans for path in scan.files.values()]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from boldfold import signal
 from boldfold.arrays import Array, Tree
 from boldfold.cohort import Scan
 from boldfold.errors import InputError
@@ -93,7 +94,7 @@ def _read_bold(scan: Scan, recipe: Recipe, outputs: frozenset[str], run: Run) ->
         )
     if "cortex" in outputs:
         columns = Columns(derived["cortex"].shape[1], None, vertex_locations().export())
-        run.sheets["vertices"] = Sheet(derived["cortex"], columns, source)
+        run.sheets["vertices"] = Sheet(_with_gpdf(derived["cortex"], recipe), columns, source)
 
 
 def _read_series(scan: Scan, recipe: Recipe, run: Run) -> None:
@@ -127,11 +128,13 @@ def _read_series(scan: Scan, recipe: Recipe, run: Run) -> None:
     if regions := _average_vertices(sheet, recipe):
         run.sheets["regions"] = regions
     # BFP marks the files that it has filtered already.
-    if recipe.denoise.gpdf and "series" in recipe.inputs and ".filt." not in path.name:
-        from boldfold.signal import gpdf
-
-        values = gpdf(values)
+    if "series" in recipe.inputs and ".filt." not in path.name:
+        values = _with_gpdf(values, recipe)
     run.sheets["vertices"] = Sheet(values, sheet.columns, sheet.source)
+
+
+def _with_gpdf(values: Array, recipe: Recipe) -> Array:
+    return signal.gpdf(values, device=recipe.gpdf_device) if recipe.denoise.gpdf else values
 
 
 def _read_sheet(path: Path, right: Path | None, frames: str) -> tuple[Sheet, float | None]:

@@ -112,7 +112,7 @@ def _plan(study: Study) -> dict[str, list[_Stack]]:
                     fingerprint(key, chosen),
                     partial(compute, chosen),
                     memory_bytes=MEMBER_BYTES + _PERSON_BYTES_PER_MAP * len(needed) * len(maps),
-                    threads=1 if device.type == "cpu" else 0,
+                    runs_alone=device.type != "cpu",
                 )
                 stacks.append(_Stack(branches, chosen, repeats[start : start + size], task))
             plan[name] = stacks
