@@ -147,6 +147,14 @@ def test_scans_that_differ_only_in_length_give_chance(cohort, study, metric):
     assert "log_frames" in result.table("tables/adjusted")["adjusted_for"].item()
 
 
+def test_workers_keep_gpdf_off_the_gpu_unless_one_is_named(cohort, study, monkeypatch):
+    devices = set()
+    monkeypatch.setattr("boldfold.signal.gpdf", lambda run, device: (devices.add(device), run)[1])
+    manifest = cohort(n_participants=16, n_frames=20, n_regions=1201, suffix=".npy")
+    study(manifest, models="networks", folds=2, rank=2, denoise={"gpdf": True})
+    assert devices == {"cpu"}
+
+
 def test_exported_connectivity_is_the_fisher_z_of_the_series(cohort, study):
     manifest = cohort()
     features = pd.read_csv(study(manifest).out / "features/connectivity.tsv", sep="\t", index_col=0)

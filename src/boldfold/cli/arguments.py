@@ -29,6 +29,7 @@ STUDY_OPTIONS = {
         "folds": ("N", "folds of kfold (default: 5)"),
         "repeats": ("N", "repeats of kfold (default: 3), or of zou2017 (default: 50)"),
         "rank": ("N", "number of networks (default: 20, or fewer for a small cohort)"),
+        "described_rank": ("N", "networks in the report (default: --rank, else the most stable)"),
         "permutations": ("N", "shuffles behind each permutation test (default: 199; 0 for none)"),
         "tr": ("SECONDS", "repetition time of every run, in place of what the files say"),
         "atlas": ("IMAGE", "label image in MNI space (default: Seitzman's 300 spheres)"),
@@ -131,7 +132,7 @@ def _add_options(command: ArgumentParser, names: Iterable[str], *, config: bool 
         group = command.add_argument_group(heading)
         for name, (placeholder, purpose) in options.items():
             if name in names:
-                group.add_argument(f"--{name}", metavar=placeholder, help=purpose)
+                group.add_argument(f"--{name.replace('_', '-')}", metavar=placeholder, help=purpose)
 
 
 def _add_labels(command: ArgumentParser, purpose: str) -> None:

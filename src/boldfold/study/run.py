@@ -51,7 +51,7 @@ def run_study(
     progress
         Called with a stage's label, the steps done and the number of steps.
     **settings
-        The options of ``boldfold run`` without their dashes, and ``denoise`` as a dictionary.
+        The options of ``boldfold run``, such as ``seed=1``, and ``denoise`` as a dictionary.
         ``models`` may also be a dictionary, to evaluate your own scikit-learn estimators:
         ``{"mine": ("connectivity", estimator)}`` runs ``connectivity``, and ``estimator`` on the
         same features and folds. An entry such as ``"networks": None`` adds a built-in model.
