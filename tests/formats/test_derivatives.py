@@ -26,6 +26,7 @@ RECORD = Record(
 
 def moved_by_ants(path):
     lps = pd.DataFrame(POINTS * [-1, -1, 1], columns=list("xyz"))
+    pytest.importorskip("ants")
     return load_ants().apply_transforms_to_points(3, lps, [str(path)]).to_numpy() * [-1, -1, 1]
 
 

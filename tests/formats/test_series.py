@@ -32,7 +32,7 @@ def bare(sep, **options):
         (FRAME.to_csv(index_label=False), NAMES),
         ("\ufeff" + FRAME.to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n"), NAMES),
         ("Run 1,,\n,,\n" + FRAME.to_csv(index=False), NAMES),
-        (FRAME.to_csv(index=False, lineterminator=",\n"), NAMES),
+        (FRAME.to_csv(index=False).replace("\n", ",\n"), NAMES),
         (FRAME.to_csv(index=False, quoting=1), NAMES),
         (pd.DataFrame(VALUES).to_csv(), ("0", "1", "2")),
         (pd.DataFrame(VALUES).to_csv(index=False), ("0", "1", "2")),
@@ -41,7 +41,7 @@ def bare(sep, **options):
         (bare(","), None),
         (bare(",").replace(",", ", "), None),
         (bare(" ", decimal=","), None),
-        (bare("\t", lineterminator="\t\n"), None),
+        (bare("\t").replace("\n", "\t\n"), None),
         (FRAME.to_string(index=False, header=False), None),
     ],
 )

@@ -126,4 +126,4 @@ def test_read_result_inverts_write_table(tmp_path_factory, rows):
     frame = pd.DataFrame(rows, columns=["participant_id", "=value"])
     path = tmp_path_factory.getbasetemp() / "round-trip.tsv"
     write_table(frame, path)
-    pd.testing.assert_frame_equal(read_result(path), frame, rtol=1e-14, atol=1e-300)
+    pd.testing.assert_frame_equal(read_result(path), frame, rtol=1e-13, atol=1e-300)

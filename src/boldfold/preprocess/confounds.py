@@ -58,7 +58,7 @@ def confound_columns(
 
 def _dvars(series: Array, n_unsteady: int) -> dict[str, Array]:
     """DVARS at a median of 1,000, and over what stationary noise would give (Nichols 2017)."""
-    change = np.append(np.nan, np.sqrt(np.mean(np.diff(series, axis=0) ** 2, axis=1)))
+    change = np.append([np.nan], np.sqrt(np.mean(np.diff(series, axis=0) ** 2, axis=1)))
     centred = series[n_unsteady:] - series[n_unsteady:].mean(axis=0)
     power = np.maximum(np.einsum("tv,tv->v", centred, centred), 1e-12)
     lag_one = np.einsum("tv,tv->v", centred[1:], centred[:-1]) / power

@@ -146,7 +146,7 @@ def _cortex_views() -> tuple[Array, Array]:
     # Seen from the left, the front of the brain is on the left.
     views = [left[0][:, ::-1], left[1], right[0][:, ::-1], right[1]]
     depth = np.concatenate([read_fsaverage5("sulc", side)[0] for side in HEMISPHERES])
-    return np.hstack(views), np.append(0.83 - 0.07 * np.tanh(4 * depth), 1)
+    return np.hstack(views), np.append(0.83 - 0.07 * np.tanh(4 * depth), [1])
 
 
 def _hemisphere_views(side: str) -> list[Array]:
@@ -165,7 +165,7 @@ def _hemisphere_views(side: str) -> list[Array]:
     )
     order = np.argsort(x, axis=None)
     pixels = (row * _CORTEX_WIDTH + column).ravel()[order]
-    vertices = np.append(triangles[:, weights.argmax(axis=1)].ravel()[order], -1)
+    vertices = np.append(triangles[:, weights.argmax(axis=1)].ravel()[order], [-1])
     first = np.full(_CORTEX_HEIGHT * _CORTEX_WIDTH, len(order))
     last = np.full_like(first, -1)
     np.minimum.at(first, pixels, np.arange(len(order)))
