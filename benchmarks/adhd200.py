@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from nilearn.connectome import ConnectivityMeasure
+from scipy.interpolate import CubicSpline
 from sklearn.linear_model import RidgeCV
 from threadpoolctl import threadpool_limits
 
@@ -111,7 +112,8 @@ def nilearn_metrics(data: Path, result: StudyResult, table: pd.DataFrame) -> pd.
     """The peer's metrics on the folds of ``table``, one model's rows of a study."""
     people = result.participants.set_index("participant_id").loc[table["participant_id"].unique()]
     runs = read_runs(data, list(people.index), Selection(require_outcome=False))
-    series = [np.vstack([(run - run.mean(0)) / run.std() for run in each]) for each in runs]
+    series = [np.vstack([(run - run.mean(0)) / np.nanstd(run) for run in each]) for each in runs]
+    series = [np.nan_to_num(each) for each in series]
     outcome = table.groupby("participant_id")["truth"].first()[people.index].to_numpy(float)
     column = "probability" if "probability" in table else "predicted"
     table = table.assign(model="nilearn")
@@ -144,25 +146,60 @@ def bench_accuracy() -> Iterator[Row]:
             yield from within_site(both, metric, name, "ADHD: " if metric == "auc" else "Age: ")
 
 
-def bench_lengths() -> Iterator[Row]:
-    """Peking's real runs with random labels. "Cases" are cut to 60-170 frames and "controls" to
-    120-232, so only the length tells them apart and a sound AUC is 0.5. One repeat of 5 folds,
-    beside the peer of `adhd200.accuracy`.
+def altered(series: np.ndarray, fault: str, is_altered: bool) -> tuple[np.ndarray, float]:
+    """A run and its TR, as if it had been scanned or exported in another way."""
+    if fault == "TR":
+        tr_seconds = 3.0 if is_altered else 2.0
+        spline = CubicSpline(2 * np.arange(len(series)), series)
+        return spline(tr_seconds * np.arange(150)), tr_seconds
+    changed = {
+        "length": series[:120],
+        "coverage": series * (np.arange(116) < 104),
+        "z-scoring": series / series.std(axis=0),
+    }
+    return changed[fault] if is_altered else series, 2.0
+
+
+def bench_scanning() -> Iterator[Row]:
+    """Peking's real runs with random labels, so a sound AUC is 0.5. Four fifths of the "cases" and
+    a fifth of the "controls" are cut to 120 of 232 frames, resampled to a TR of 3 s, stripped of 12
+    cerebellar regions, or z-scored. One repeat of 5 folds, beside the peer of `adhd200.accuracy`,
+    which is given 0 for a missing region.
     """
     generator = np.random.default_rng(1)
     with scratch([PEKING]) as folder:
-        rows = []
-        for person, scans in load_cohort(folder / "adhd200", Selection()).scans.items():
-            group, frames = [("control", (120, 232)), ("case", (60, 170))][generator.integers(2)]
-            series = read_series(scans[0].files["series"]).values[: generator.integers(*frames)]
-            np.save(folder / f"{person}.npy", series)
-            rows.append({"participant_id": person, "series": f"{person}.npy", "group": group})
-        data = folder / "people.csv"
-        pd.DataFrame(rows).to_csv(data, index=False)
-        result = run_study(data, folder / "out", target="group", control="control", repeats=1)
-        table = result.predictions[result.predictions["model"] == "connectivity"]
-        both = pd.concat([result.metrics, nilearn_metrics(data, result, table)])
-    yield from within_site(both, "auc", "Peking, random labels")
+        ids = list(load_cohort(folder / "adhd200", Selection()).scans)
+        runs = read_runs(folder / "adhd200", ids, Selection())
+        for fault in ("length", "TR", "coverage", "z-scoring"):
+            rows, data = [], folder / "people.csv"
+            for person, own in zip(ids, runs, strict=True):
+                is_case = generator.random() < 0.5
+                series, tr = altered(own[0], fault, generator.random() < 0.2 + 0.6 * is_case)
+                np.save(folder / f"{person}.npy", series)
+                rows.append([person, f"{person}.npy", tr, int(is_case)])
+            table = pd.DataFrame(rows, columns=["participant_id", "series", "tr", "group"])
+            table.to_csv(data, index=False)
+            result = run_study(data, folder / "out", target="group", control=0, repeats=1)
+            table = result.predictions[result.predictions["model"] == "connectivity"]
+            ours = result.metrics[result.metrics["model"] == "imaging"]
+            both = pd.concat([ours, nilearn_metrics(data, result, table)])
+            yield from within_site(both, "auc", f"random labels, {fault}")
+
+
+def bench_parts() -> Iterator[Row]:
+    """As `adhd200.peking`, with Peking 1, 2 and 3 as three sites."""
+    with scratch([PEKING]) as folder:
+        cohort = load_cohort(folder / "adhd200", Selection())
+        scans = pd.DataFrame(
+            {"participant_id": person, "part": scan.files["series"].parts[-3], **scan.files}
+            for person, own in cohort.scans.items()
+            for scan in own
+        )
+        known = cohort.phenotypes.assign(group=cohort.people["label"], tr=2)
+        table = scans.join(known, on="participant_id").rename(columns={"part": "site"})
+        table.to_csv(folder / "people.csv", index=False)
+        result = run_study(folder / "people.csv", folder / "out", target="group", control=0)
+        yield from within_site(result.metrics, "auc", "Peking as three sites")
 
 
 def bench_connectivity() -> Iterator[Row]:

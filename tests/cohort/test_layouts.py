@@ -332,3 +332,9 @@ def test_newcomers_without_the_studys_smoothing_are_left_out(put, tmp_path):
     assert {person: names(own[0]) for person, own in cohort.scans.items()} == {
         "b": {"reho": "ReHoMap_b.nii"}
     }
+
+
+def test_a_surface_never_stands_in_for_the_studys_volume(put, run, tmp_path):
+    run("sub-1"), put("sub-2/func/sub-2_task-rest_space-fsLR_den-91k_bold.dtseries.nii")
+    variants = {"spaces": "MNI152NLin2009cAsym", "tasks": "rest"}
+    assert list(find(tmp_path, variants=variants).scans) == ["sub-1"]

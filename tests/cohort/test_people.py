@@ -271,3 +271,26 @@ def test_a_session_that_contradicts_itself_is_refused(rows, load, put):
     table = put("people.csv", "id,session,group\n1,1,control\n1,1,patient\n1,2,control\n")
     with pytest.raises(InputError, match="participant 01 both 'control' and 'patient'"):
         load(scans, participants=table)
+
+
+def test_sessions_entered_as_participants_are_one_family(rows, load):
+    rows["participant_id"] = [f"sub-{row // 2}_ses-{row % 2}" for row in range(12)]
+    assert load(rows).people["family"].tolist() == [f"sub-{row // 2}" for row in range(12)]
+
+
+def test_other_names_for_site_and_motion_are_understood(rows, load):
+    people = load(rows.assign(Center=["a", "b", "c"] * 4, func_mean_fd="0.1")).people
+    assert set(people["site"]) == {"a", "b", "c"}
+    assert (people["mean_fd"] == 0.1).all()
+
+
+def test_a_mistyped_score_is_missing_and_noted(rows, load):
+    rows.loc[3, "dose"] = "88.5"
+    cohort = load(rows, score="dose")
+    assert cohort.people["score"].isna().tolist() == [row == 3 for row in range(12)]
+    assert any("88.5" in note for note in cohort.notes)
+
+
+def test_a_task_with_a_space_in_its_name_suits_its_own_study(rows, load):
+    rows["task"] = "eyes open"
+    assert len(load(rows, variants=load(rows).selection.variants).scans) == 12

@@ -148,3 +148,9 @@ def test_a_correlation_matrix_is_not_taken_for_a_series(tmp_path, diagonal):
     np.savetxt(tmp_path / "matrix.txt", correlations)
     with pytest.raises(InputError, match=r"matrix\.txt is a symmetric matrix"):
         read_series(tmp_path / "matrix.txt")
+
+
+def test_true_is_no_number(tmp_path):
+    (tmp_path / "run.csv").write_text("1.5,2.5\n2.5,1.5\n0.5,3.5\n3.5,true\n")
+    with pytest.raises(InputError, match="true"):
+        read_series(tmp_path / "run.csv")

@@ -92,10 +92,14 @@ def test_confounds_are_removed_from_new_participants():
     )
 
 
+def scanned(sites, n_frames):
+    lengths = np.log(n_frames)[:, None]
+    return People(np.array(sites), np.arange(len(sites)), (), lengths, lengths[:, :0] > 0)
+
+
 def test_a_new_participant_is_corrected_for_length_by_no_more_than_any_in_training():
-    lengths = np.log([100, 200, 100, 200, 100, 10])
-    people = People(np.array(["a"] * 6), np.arange(6), lengths=lengths)
-    features, train, test = 3 * lengths[:, None], np.arange(4), np.arange(4, 6)
+    people = scanned(["a"] * 6, [100, 200, 100, 200, 100, 10])
+    features, train, test = 3 * people.traits, np.arange(4), np.arange(4, 6)
     harmoniser = Harmoniser.fit(features[train], people.take(train), standardise=False)
     left = harmoniser.transform(features[test], people.take(test))
     np.testing.assert_allclose(left[:, 0], [0, 3 * np.log(10 / 100)], atol=1e-9)
@@ -103,9 +107,8 @@ def test_a_new_participant_is_corrected_for_length_by_no_more_than_any_in_traini
 
 @pytest.mark.parametrize("n_frames", [[231, 232] * 4, [100] * 4 + [200] * 4, [np.nan] * 8])
 def test_lengths_that_hardly_vary_within_site_are_no_confound(n_frames):
-    people = People(np.repeat(["a", "b"], 4), np.arange(8), lengths=np.log(n_frames))
-    features = np.random.default_rng(0).normal(size=(8, 3))
-    assert not Harmoniser.fit(features, people, standardise=True).confound_slopes.any()
+    people = scanned(np.repeat(["a", "b"], 4), n_frames)
+    assert Harmoniser.fit(np.eye(8), people, standardise=True).acquisition is None
 
 
 def test_a_text_value_that_training_never_saw_is_missing():

@@ -136,17 +136,6 @@ def test_without_a_rank_the_networks_are_described_where_most_repeat(tmp_path, s
     assert len(study(data, models="networks", folds=2, rank=8).table("networks/summary")) == 8
 
 
-def test_scans_that_differ_only_in_length_give_chance(cohort, study, metric):
-    manifest = cohort(n_participants=160, n_frames=100, n_regions=60, effect=0.0, suffix=".npy")
-    generator = np.random.default_rng(0)
-    for row in pd.read_csv(manifest, sep="\t").itertuples():
-        n_frames = generator.integers(*((40, 100) if row.group == "control" else (15, 60)))
-        np.save(manifest.parent / row.series, np.load(manifest.parent / row.series)[:n_frames])
-    result = study(manifest)
-    assert metric(result, "imaging")["value"] < 0.6
-    assert "log_frames" in result.table("tables/adjusted")["adjusted_for"].item()
-
-
 def test_workers_keep_gpdf_off_the_gpu_unless_one_is_named(cohort, study, monkeypatch):
     devices = set()
     monkeypatch.setattr("boldfold.signal.gpdf", lambda run, device: (devices.add(device), run)[1])

@@ -1,5 +1,6 @@
 """From a folder or a manifest, and the user's options, to a cohort."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
@@ -31,6 +32,9 @@ from boldfold.cohort.variants import Variants
 from boldfold.errors import InputError
 from boldfold.formats.tables import read_columns
 from boldfold.formats.text import name_key
+
+# One person's sessions or runs, entered as participants, must not span folds.
+_VISIT = re.compile(r"(?<=.)_((ses|run)-[a-z\d]+|(ses|session|run|visit)_?\d+)(?![a-z\d])", re.I)
 
 
 def load_cohort(data: Path, selection: Selection) -> Cohort:
@@ -157,7 +161,9 @@ def _people(
     people = pd.DataFrame(
         {
             "site": [site or "unknown" for site in sites] if any(sites) else "all",
-            "family": [family or person for family, person in zip(families, ids, strict=True)],
+            "family": [
+                family or _VISIT.sub("", id_) for family, id_ in zip(families, ids, strict=True)
+            ],
             "split": _splits(roster, others_train=is_adhd200),
             "label": labels,
             "score": scores,

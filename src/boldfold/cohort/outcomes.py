@@ -145,7 +145,7 @@ def _case_values(selection: Selection, present: Counter[str]) -> tuple[str, ...]
 def read_scores(roster: Roster, name: str) -> Array:
     """Return each person's score. No prediction rests on it, so newcomers' codes are found too."""
     scores = roster.required_numbers(name)
-    return roster.person_mean(scores if roster.find_codes else roster.without_codes(scores, name))
+    return roster.person_mean(roster.without_codes(scores, name, is_score=True))
 
 
 def read_phenotype(roster: Roster, name: str) -> Array:

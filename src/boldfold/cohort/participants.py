@@ -24,7 +24,8 @@ _ALIASES = {
         *("sub_id", "subid", "scandir_id", "scandirid", "id"),
     ),
     "session": ("session", "session_id"),
-    "site": ("site", "site_id"),
+    "site": ("site", "site_id", "site_name", "centre", "center", "scanner"),
+    "mean_fd": ("mean_fd", "func_mean_fd", "meanfd", "fd_mean"),
     "family": ("family", "family_id"),
 }
 
@@ -51,7 +52,7 @@ def read_participants(
     encoding: str = "utf-8-sig",
     participant_id: str | None = None,
 ) -> Table:
-    """Read a table and give its ID, session, site and family columns boldfold's names too.
+    """Read a table and give its ID, session, site, family and motion columns our names too.
 
     Parameters
     ----------
@@ -65,8 +66,10 @@ def read_participants(
     if participant_id is not None:
         columns["participant_id"] = [participant_id] * max(map(len, columns.values()))
     for ours in dict.fromkeys([*_ALIASES, *own_names]):
-        candidates = [own_names[ours]] if ours in own_names else []
-        found = (find_name(name, columns) for name in [*candidates, *_ALIASES.get(ours, ())])
+        candidates = list(_ALIASES.get(ours, ()))
+        if ours in own_names:  # a misspelt one must not be made up for by a guess
+            candidates = [own_names[ours], *(candidates if ours == "participant_id" else [ours])]
+        found = (find_name(name, columns) for name in candidates)
         if (theirs := next(filter(None, found), None)) is not None:
             is_same = name_key(theirs) == name_key(ours)
             columns[ours] = columns.pop(theirs) if is_same else columns[theirs]

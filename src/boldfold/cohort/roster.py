@@ -169,9 +169,9 @@ class Roster:
             self._numbers[name] = values
         return self._numbers[name]
 
-    def without_codes(self, values: Array, name: str) -> Array:
+    def without_codes(self, values: Array, name: str, *, is_score: bool = False) -> Array:
         """Return a column's (n_rows,) numbers with undeclared missing codes as NaN, and a note."""
-        codes = missing_codes(values, is_positive=role(name) in {"age", "iq"})
+        codes = missing_codes(values, is_positive=role(name) in {"age", "iq"}, is_score=is_score)
         for code in codes:
             self.notes.append(
                 f"In column {name!r}, {code:.10g} lies far outside the other values and was "

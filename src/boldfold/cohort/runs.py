@@ -38,7 +38,7 @@ def select_runs(roster: Roster, selection: Selection, *, is_adhd200: bool) -> Ar
         if selection.variants is None:
             _keep_one_task(roster)
         else:
-            _keep_tasks_like(roster, selection.variants["tasks"].split() or ["rest"])
+            _keep_tasks_like(roster, selection.variants["tasks"].splitlines() or ["rest"])
     if is_adhd200:
         adhd200.leave_out_questionable(roster)
     _complete(roster, selection, mean_fd, adhd200.TR_SECONDS if is_adhd200 else {})
@@ -102,9 +102,9 @@ def _keep_one_task(roster: Roster) -> None:
 
 
 def kept_tasks(roster: Roster) -> str:
-    """Return the tasks of the runs that take part, with spaces between them."""
+    """Return the tasks of the runs that take part, one to a line."""
     tasks = roster.entity("task")
-    return " ".join(sorted({tasks[row].casefold() for row in roster.kept()} - {""}))
+    return "\n".join(sorted({tasks[row].casefold() for row in roster.kept()} - {""}))
 
 
 def _keep_tasks_like(roster: Roster, wanted: list[str]) -> None:

@@ -120,7 +120,9 @@ def _ambiguous(column: str, cell: str) -> InputError:
     )
 
 
-def missing_codes(values: Array, *, is_positive: bool = False) -> list[float]:
+def missing_codes(
+    values: Array, *, is_positive: bool = False, is_score: bool = False
+) -> list[float]:
     """Return the values that stand for "missing" although nobody declared them.
 
     A value that looks like a code (99, 888, -9, ...) is one if a wide gap parts it from the
@@ -133,6 +135,9 @@ def missing_codes(values: Array, *, is_positive: bool = False) -> list[float]:
         Shape (n_rows,), NaN where missing.
     is_positive
         The quantity cannot be zero, so 0 looks like a code too.
+    is_score
+        It is to be predicted, which one mistyped value would ruin. Here, and in a positive
+        quantity, five ranges are enough and the value need not be whole.
     """
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     is_suspect = (distinct % 1 == 0) | (np.abs(distinct) > 99)
@@ -142,7 +147,7 @@ def missing_codes(values: Array, *, is_positive: bool = False) -> list[float]:
     others = distinct[~is_suspect]
     if len(others) < 2 or counts[~is_suspect].sum() < 8:
         return []
-    codes = _isolated(others)
+    codes = _isolated(others, is_strict=is_positive or is_score)
     others = others[~np.isin(others, codes)]
     low, high = others[0], others[-1]
     # A scale may run on through values that look like codes, as 2, 1, 0, -1, -2 does.
@@ -158,7 +163,7 @@ def missing_codes(values: Array, *, is_positive: bool = False) -> list[float]:
     return sorted(codes)
 
 
-def _isolated(distinct: Array) -> list[float]:
+def _isolated(distinct: Array, *, is_strict: bool) -> list[float]:
     if len(distinct) < 10:
         return []
     lower, upper = np.quantile(distinct, [0.25, 0.75])
@@ -167,6 +172,7 @@ def _isolated(distinct: Array) -> list[float]:
     codes: list[float] = []
     for gaps in (low - distinct, distinct - high):
         beyond = distinct[gaps > 0]
-        if (gaps[gaps > 0] > 10 * (high - low)).all() and (beyond % 1 == 0).all():
+        is_far = (gaps[gaps > 0] > (5 if is_strict else 10) * (high - low)).all()
+        if is_far and (is_strict or (beyond % 1 == 0).all()):
             codes += beyond.tolist()
     return codes

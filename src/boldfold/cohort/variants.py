@@ -29,7 +29,7 @@ class Variants:
         held: Mapping[str, Collection[str]],
         *,
         order: Callable[[str, float], Any] = lambda version, share: -share,
-        is_strict: bool = True,
+        family: Callable[[str], Any] = str,
     ) -> dict[str, str]:
         """Return the version to use for each person, or ``""``. They may not have it.
 
@@ -41,8 +41,8 @@ class Variants:
             The versions that each person has.
         order
             Sorts the best first, given the share of people who have it. By default, the commonest.
-        is_strict
-            If false, a new participant without the study's version takes their own best.
+        family
+            Versions for which this is equal may stand in for one another in a new participant.
         """
 
         def best(people: Collection[Collection[str]]) -> str:
@@ -51,11 +51,13 @@ class Variants:
             return min(shares, key=lambda version: order(version, shares[version]), default="")
 
         if self.settled is not None:
-            wanted = self.settled.get(kind)
-            return {
-                person: wanted if wanted and (is_strict or wanted in own) else best([own])
-                for person, own in held.items()
-            }
+            wanted, chosen_for = self.settled.get(kind, ""), {}
+            for person, own in held.items():
+                alike = [each for each in own if not wanted or family(each) == family(wanted)]
+                chosen_for[person] = wanted if wanted in own else best([alike]) or wanted
+            if wanted and (others := sorted(set(chosen_for.values()) - {wanted})):
+                self.notes.append(f"Some have {', '.join(others)} where the study has {wanted}.")
+            return chosen_for
         chosen = self.chosen[kind] = best(held.values())
         if len(versions := sorted({version for own in held.values() for version in own})) > 1:
             self.notes.append(f"Of the {kind} {', '.join(versions)}, the study uses {chosen}.")

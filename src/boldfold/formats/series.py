@@ -216,6 +216,8 @@ def _parse(path: Path, lines: list[str], delimiter: str, n_labels: int, n_column
         if delimiter != ",":
             numbers = numbers.replace(",", ".").replace(delimiter, ",")
         try:
+            if "u" in numbers or "l" in numbers:
+                raise ValueError("JSON's true and false are no numbers")
             packed += pack(*orjson.loads(f"[{numbers}]"))
         except (ValueError, struct.error):
             cells = _split(path, line, delimiter)

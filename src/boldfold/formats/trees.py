@@ -105,7 +105,7 @@ def view_safetensors(content: memoryview) -> tuple[dict[str, Array], dict[str, s
     as 8 little-endian bytes; the header is JSON with offsets into the bytes that follow.
     """
     start = 8 + int.from_bytes(content[:8], "little")
-    header = orjson.loads(bytes(content[8:start]))
+    header = orjson.loads(content[8:start])
     metadata, arrays = header.pop("__metadata__", {}), {}
     for name, spec in header.items():
         offset = start + spec["data_offsets"][0]

@@ -1,44 +1,35 @@
-"""What a model may know about participants besides their scans and outcome."""
+"""What a model may know about participants besides their scans and outcome, and their sites."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from boldfold.arrays import Array
-from boldfold.evaluation.groups import centre, group_codes
+from boldfold.arrays import Array, row_blocks
 
 Record = Mapping[str, float | str | None]
 """One participant's phenotypes by column: a number (NaN if missing) or text (None if missing)."""
-
-_LEAST_LENGTH_SPREAD = 0.01  # of the logarithm; a frame or two more or less is no confound
 
 
 @dataclass(frozen=True)
 class People:
     """Sites and families, ``(n_people,)`` each, and what to remove from the features, if anything.
 
-    ``lengths`` is the logarithm of the number of frames that each person's features rest on.
+    ``traits`` is ``(n_people, n_traits)``, how each was scanned, and ``gaps`` is
+    ``(n_people, n_regions)``, true where a region has no data.
     """
 
     sites: Array
     families: Array
     confounds: Sequence[Record] = ()
-    lengths: Array | None = None
+    traits: Array | None = None
+    gaps: Array | None = None
 
     def take(self, rows: Array) -> "People":
         """Return the people at the given row numbers."""
         confounds = [self.confounds[row] for row in rows] if self.confounds else ()
-        lengths = None if self.lengths is None else self.lengths[rows]
-        return People(self.sites[rows], self.families[rows], confounds, lengths)
-
-    @property
-    def differ_in_length(self) -> bool:
-        """Whether some people have longer scans than others of their site."""
-        if self.lengths is None or not (is_known := ~np.isnan(self.lengths)).any():
-            return False
-        centred = centre(self.lengths[is_known, None], group_codes(self.sites[is_known]))
-        return bool(centred.std() > _LEAST_LENGTH_SPREAD)
+        traits, gaps = (None if each is None else each[rows] for each in (self.traits, self.gaps))
+        return People(self.sites[rows], self.families[rows], confounds, traits, gaps)
 
 
 def site_numbers(sites: Array, known: Sequence[str]) -> Array:
@@ -49,3 +40,27 @@ def site_numbers(sites: Array, known: Sequence[str]) -> Array:
     """
     numbers = {site: number for number, site in enumerate(known)}
     return np.array([numbers.get(site, len(known)) for site in sites], dtype=int)
+
+
+def site_means(values: Array, numbers: Array, n_sites: int) -> Array:
+    """Each site's mean and then the overall one, which also stands in where a site has no value."""
+    members = np.eye(n_sites + 1, dtype=values.dtype)[numbers].T
+    members[-1] = 1
+    sums, counts = np.zeros((2, n_sites + 1, values.shape[1]), values.dtype)
+    for rows in row_blocks(values):
+        present = ~np.isnan(values[rows])
+        sums += members[:, rows] @ np.where(present, values[rows], 0)
+        counts += members[:, rows] @ present.astype(values.dtype)
+    means = sums / np.maximum(counts, 1)
+    return np.where(counts > 0, means, means[-1])
+
+
+def centre_sites(values: Array, means: Array, numbers: Array) -> Array:
+    """Subtract from each row that of its site in ``site_means``; a missing value becomes 0."""
+    # A constant feature leaves rounding error, which scaling would turn into a site indicator.
+    rounding = np.abs(means) * (64 * np.finfo(values.dtype).eps)
+    centred = np.empty_like(values)
+    for rows in row_blocks(values):
+        block = values[rows] - means[numbers[rows]]
+        centred[rows] = np.where(np.abs(block) > rounding[numbers[rows]], block, 0)
+    return centred

@@ -41,7 +41,8 @@ class TensorNetworks(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         The number of networks.
     synchronise : {"group", "first"}
         ``group`` learns a template that takes runs of any length. ``first`` is the paper's way:
-        runs are cut to the shortest, synchronised to the first, and all held in memory.
+        runs are cut to the shortest, synchronised to the first, and all held in memory. It needs
+        the runs themselves, since what `prepare` returns cannot be cut.
     solver : {"fast", "srscpd", "nascar"}
     seed : int
     device : str

@@ -182,7 +182,7 @@ def _independent_frames(run: Array) -> Array:
     if run.shape[1] < _WIDE * len(run):
         return run
     squares, directions = np.linalg.eigh(run @ run.T)
-    directions = directions[:, squares > 1e-6 * squares[-1]]
+    directions = directions[:, squares > 1e-6 * squares[-1]][:, ::-1]
     if not 0 < directions.shape[1] < 0.9 * len(run):
         return run
     return (_centred_frames(directions.shape[1]) @ directions.T).astype(run.dtype) @ run

@@ -16,6 +16,8 @@ from boldfold.report.wording import (
 
 _ALPHA = 0.05
 
+_TIED_R = 0.3
+
 
 def paragraphs(results: Results) -> list[str]:
     """Return the report's opening, each paragraph on one line."""
@@ -93,7 +95,7 @@ def _finding(results: Results, outcome: Outcome) -> Iterator[str]:
         )
         yield from _permutation(results, outcome, found)
         if outcome != results.outcomes[0]:
-            yield f"That is over {found.n:,} cases and controls together."
+            yield f"That is over all {found.n:,} who have it, whatever their group."
 
 
 def _own_models(results: Results, outcome: Outcome) -> Iterator[str]:
@@ -157,7 +159,7 @@ def _gain(results: Results, outcome: Outcome) -> Iterator[str]:
             verdict = "this study cannot tell whether the scans add to the covariates"
         yield (
             f"Scans and covariates together reach {interval(combined)}, a change of "
-            f"{interval(gain, '+z.2f')}: {verdict}."
+            f"{interval(gain, '+z.3f' if 0 < gain.low < 0.005 else '+z.2f')}: {verdict}."
         )
     elif not covariates and outcome == results.outcomes[0]:
         yield "There are no covariates, so the study does not say what the scans add to any."
@@ -173,6 +175,15 @@ def _confounds(results: Results, outcome: Outcome) -> Iterator[str]:
             f"The effects of {variables(removed)} were removed from the imaging features, as "
             "learned from training participants only (--adjust)."
         )
+    traits = results.table("tables/acquisition", outcome=outcome.name).itertuples()
+    if tied := [each for each in traits if abs(each.r) > _TIED_R]:
+        kept = (
+            "The model may have learned no correction for that."
+            if results.is_validation
+            else "That was removed from the scans, and with it any real difference that it hides."
+        )
+        named = listing(f"{variables([each.trait])} (r {number(each.r)})" for each in tied)
+        yield f"How people were scanned goes with {outcome.subject}: {named}. {kept}"
     row = results.row("tables/adjusted", outcome=outcome.name)
     if row is not None:
         terms = str(row.adjusted_for).split(", ")

@@ -161,11 +161,9 @@ def _models(results: Results) -> Iterator[str]:
         adjusted = variables(settings["adjust"])
         removal = f", and the effects of {adjusted} were regressed out" if adjusted else ""
         yield f"Imaging features were centred by site{removal}."
-        if results.table("participants", status="included")["n_frames"].nunique() > 1:
-            yield (
-                "Where scans differed in length within a site, the logarithm of the number of "
-                "frames was regressed out."
-            )
+        if not results.is_validation and len(traits := results.table("tables/acquisition")):
+            names = variables(dict.fromkeys(traits["trait"]))
+            yield f"Differences between the scans of a site in {names} were regressed out too."
         yield "The calibrated scores of the imaging models were summed to give the imaging score."
         if settings.get("score"):
             yield "For the continuous outcome that sum had non-negative least-squares weights."

@@ -34,9 +34,11 @@ def networks(results: Results, gallery: Gallery, folder: str = "networks") -> It
     if not rows:
         return
     fit, prefix = results.row(f"{folder}/fit"), folder.replace("/", "_")
-    n_stable = sum(not _is_unstable(row) for row in rows)
+    n_stable = sum(getattr(row, "is_stable", True) for row in rows)
+    of_site = [row.network for row in rows if _is_of_site(row)]
     tested = (
         f"{n_stable} of them repeat across split halves of the cohort; interpret no other."
+        + f" Site explains most of {listing(of_site)}, which may be the scanner's." * bool(of_site)
         if hasattr(rows[0], "stability")
         else "Their stability was not tested."
     )
@@ -48,7 +50,7 @@ def networks(results: Results, gallery: Gallery, folder: str = "networks") -> It
     if fit.rank != (n_predicting := results.settings.get("rank", fit.rank)):
         yield Text(
             f"The networks model predicts from {n_predicting} networks. This section describes "
-            "the number at which most of them repeat; --rank sets both."
+            "fewer: by default, the number at which most of them repeat. --rank sets both."
         )
     if not fit.converged:
         yield Text(
@@ -78,7 +80,11 @@ def _is_unstable(row: Any) -> bool:
 
 
 def _name(row: Any) -> str:
-    return "unstable" if _is_unstable(row) else row.name
+    return "unstable" if _is_unstable(row) else "site effect" if _is_of_site(row) else row.name
+
+
+def _is_of_site(row: Any) -> bool:
+    return getattr(row, "site_r2", 0) > 0.5
 
 
 def _maps(results: Results, gallery: Gallery, folder: str, rows: list[Any]) -> Iterator[Block]:

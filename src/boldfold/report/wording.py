@@ -7,7 +7,13 @@ from typing import Any
 from boldfold.report.results import Estimate
 
 UNDEFINED = "–"
-_MEASURED = {"mean_fd": "head motion", "log_frames": "scan length"}
+_MEASURED = {
+    "mean_fd": "head motion",
+    "log_frames": "scan length",
+    "log_tr": "repetition time",
+    "missing_share": "coverage",
+    "is_z_scored": "z-scoring",
+}
 MAP_TITLES = {
     "falff": "fALFF",
     "reho": "ReHo",

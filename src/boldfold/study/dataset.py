@@ -12,13 +12,15 @@ import pandas as pd
 from boldfold.arrays import Array, Tree
 from boldfold.cohort import Cohort
 from boldfold.errors import InputError
+from boldfold.models.acquisition import LEAST_SPREAD
 from boldfold.models.people import People
 from boldfold.runtime import Entry, fingerprint
 from boldfold.spaces import MNI_6MM, brain_mask
 from boldfold.spaces.locations import Locations, table_locations
 from boldfold.study.atlas import read_atlas
 from boldfold.study.columns import Columns, align
-from boldfold.study.ground import Exclusion, Ground
+from boldfold.study.duplicates import find_duplicates
+from boldfold.study.ground import Exclusion, Ground, Positions, present_in
 from boldfold.study.inputs import Inputs
 from boldfold.study.recipe import Recipe
 from boldfold.study.startup import no_one_left, require_anyone
@@ -34,8 +36,9 @@ _FACTS = ["n_runs", "n_frames", "tr_seconds", "mean_fd"]
 _SUMMARY = [
     *_FACTS,
     *("digests", "measurements", "problems", "notes"),
-    *("moved_too_much", "is_denoised", "spectrum_source"),
+    *("moved_too_much", "is_denoised", "spectrum_source", "is_z_scored"),
 ]
+_TYPICAL_FRAMES = 150
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Dataset:
 
     ``found`` is the cohort's table of people, with what their scans showed and a short ``cause``
     for each exclusion. ``measurements`` holds the digests of each included person's runs.
+    ``traits`` says how each of them was scanned, and ``gaps`` which regions they lack.
     """
 
     cohort: Cohort
@@ -53,6 +57,8 @@ class Dataset:
     inputs: Mapping[str, Inputs]
     measurements: Mapping[str, Sequence[str]]
     notes: tuple[str, ...]
+    traits: pd.DataFrame
+    gaps: Array
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -71,15 +77,23 @@ class Dataset:
 
     @cached_property
     def people(self) -> People:
-        """Sites, families, the confounds of ``--adjust`` and the lengths of the scans."""
-        n_frames = self.table["n_frames"]
+        """Sites, families, the confounds of ``--adjust``, and how each person was scanned."""
         adjust = [name for name in self.cohort.selection.adjust if name != "site"]
+        # Length acts through shrinkage and rank, neither of which is straight in its logarithm.
+        length = self.traits[["log_frames"]].to_numpy() - np.log(_TYPICAL_FRAMES)
         return People(
             self.table["site"].to_numpy(dtype=str),
             self.table["family"].to_numpy(dtype=str),
             self.phenotypes(adjust).to_dict("records") if adjust else (),
-            np.log(n_frames.where(n_frames > 0).to_numpy(dtype=float)),
+            np.hstack([self.traits, np.tanh(length), np.exp(-length)]),
+            self.gaps,
         )
+
+    @cached_property
+    def varied_traits(self) -> pd.DataFrame:
+        """The columns of ``traits`` in which people differ from others of their site."""
+        centred = self.traits - self.traits.groupby(self.table["site"]).transform("mean")
+        return self.traits.loc[:, centred.std(ddof=0) > LEAST_SPREAD]
 
     def phenotypes(self, names: Iterable[str]) -> pd.DataFrame:
         """The named columns of the included; ``mean_fd`` is as the scans showed it."""
@@ -109,9 +123,9 @@ def assemble(
             positions[person] = ground.admit(summary)
         except Exclusion as exclusion:
             exclusions[person] = exclusion
-    measurements = {person: summaries[person]["measurements"] for person in positions}
     if is_training:
-        exclusions |= _duplicates(measurements, cohort.people["label"])
+        admitted = {person: summaries[person] for person in positions}
+        exclusions |= find_duplicates(admitted, cohort.people["label"])
     found = _found(cohort, summaries, exclusions)
     included = [person for person in positions if person not in exclusions]
     if not included:
@@ -137,8 +151,31 @@ def assemble(
         if "spectrum" in inputs
     )
     notes = [f"{note} ({n} of {len(included)} participants)" for note, n in noted.most_common(12)]
-    measurements = {person: measurements[person] for person in included}
-    return Dataset(cohort, recipe, ground, found, inputs, measurements, (*cohort.notes, *notes))
+    kept = {person: summaries[person] for person in included}
+    measurements = {person: summary["measurements"] for person, summary in kept.items()}
+    notes = [*cohort.notes, *notes]
+    scanning = _scanning(kept, positions, ground)
+    return Dataset(cohort, recipe, ground, found, inputs, measurements, tuple(notes), *scanning)
+
+
+def _scanning(
+    summaries: Mapping[str, Tree], positions: Mapping[str, Positions], ground: Ground
+) -> tuple[pd.DataFrame, Array]:
+    """Return the ``traits`` and ``gaps`` of a dataset."""
+    traits, gaps = {}, []
+    for person, summary in summaries.items():
+        lacks = {
+            name: ~present_in(summary["sheets"][name], where)[ground.counted[name]]
+            for name, where in positions[person].items()
+        }
+        gaps.append(lacks.get("regions", np.array([], bool)))
+        traits[person] = {
+            "log_frames": np.log(summary["n_frames"] or np.nan),
+            "log_tr": np.log(summary["tr_seconds"] or np.nan),
+            "missing_share": max((each.mean() for each in lacks.values()), default=np.nan),
+            "is_z_scored": summary["is_z_scored"],
+        }
+    return pd.DataFrame.from_dict(traits, orient="index", dtype=float), np.array(gaps)
 
 
 def _summary(entry: Entry) -> Tree:
@@ -149,24 +186,8 @@ def _summary(entry: Entry) -> Tree:
         for name, sheet in tree["sheets"].items()
     }
     summary = {name: tree.get(name) for name in _SUMMARY}
-    return summary | {"sheets": sheets, "maps": set(tree.get("maps", ()))}
-
-
-def _duplicates(
-    measurements: Mapping[str, Sequence[str]], labels: pd.Series
-) -> dict[str, Exclusion]:
-    """Whoever has a run of someone before them; and that someone too, if their groups differ."""
-    owners: dict[str, str] = {}
-    exclusions = {}
-    for person, digests in measurements.items():
-        for first in sorted({owners.setdefault(digest, person) for digest in digests} - {person}):
-            exclusions[person] = Exclusion(
-                "duplicate scans", f"a scan is the same as one of {first}"
-            )
-            if abs(labels[person] - labels[first]) == 1:
-                reason = f"a scan is the same as one of {person}, who is in the other group"
-                exclusions[first] = Exclusion("duplicate scans", reason)
-    return exclusions
+    maps, sketches = set(tree.get("maps", ())), tree["sketches"].copy()
+    return summary | {"sheets": sheets, "maps": maps, "sketches": sketches}
 
 
 def _found(

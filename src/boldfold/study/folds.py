@@ -21,8 +21,9 @@ from boldfold.models.protocol import Fusion
 from boldfold.runtime import Entry, Task, fingerprint
 from boldfold.study.costs import features_bytes, fit_bytes
 from boldfold.study.plan import Outcome, Study
+from boldfold.study.recipe import FUNCTIONAL_MAPS
 
-VERSION = 2
+VERSION = 3
 N_INNER_FOLDS = 3
 NOBODY = np.array([], dtype=int)
 
@@ -161,7 +162,10 @@ def _fit_task(
     study: Study, model: Model, fold: Fold, members: list[tuple[str, Member]], columns: Array
 ) -> Task:
     people = study.dataset.people
-    people = people if model.is_imaging else People(people.sites, people.families)
+    if not model.is_imaging:
+        people = People(people.sites, people.families)
+    elif model.input == "maps" and set(study.dataset.map_names).isdisjoint(FUNCTIONAL_MAPS):
+        people = People(people.sites, people.families, people.confounds)  # anatomy has no frames
     train, test = people.take(fold.train), people.take(fold.test)
     outcomes = _training_outcomes(columns, fold)
     is_custom = isinstance(model.head, CustomHead)
@@ -262,7 +266,13 @@ def _training_outcomes(columns: Array, fold: Fold) -> Array:
 
 
 def _people_key(people: People) -> list[object]:
-    return [people.sites.tolist(), people.families.tolist(), repr(people.confounds), people.lengths]
+    return [
+        people.sites.tolist(),
+        people.families.tolist(),
+        repr(people.confounds),
+        people.traits,
+        people.gaps,
+    ]
 
 
 def _needs_gpu(step: object) -> bool:

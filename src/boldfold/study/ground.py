@@ -37,6 +37,8 @@ class Ground:
         Whether runs are cleaned of their confounds.
     spectrum_source
         What regional power is measured on. Power from other kinds of series is another quantity.
+    z_scorings
+        Whether the study's regions have been z-scored: yes, no, or both.
     """
 
     columns: dict[str, Columns]
@@ -44,6 +46,7 @@ class Ground:
     map_names: Sequence[str]
     is_denoised: bool
     spectrum_source: str | None
+    z_scorings: Sequence[bool]
 
     @classmethod
     def of(cls, summaries: Sequence[Tree], recipe: Recipe) -> "Ground":
@@ -58,9 +61,9 @@ class Ground:
         if recipe.reads_series and not columns:  # no one has a series, and each will be told why
             columns["series"], counted["series"] = Columns(0), np.array([])
         is_denoised = bool(_commonest(summaries, "is_denoised"))
-        return cls(
-            columns, counted, recipe.maps, is_denoised, _commonest(summaries, "spectrum_source")
-        )
+        source = _commonest(summaries, "spectrum_source")
+        z_scorings = sorted({each["is_z_scored"] for each in summaries} - {None})
+        return cls(columns, counted, recipe.maps, is_denoised, source, z_scorings)
 
     def admit(self, summary: Tree) -> Positions:
         """Return where a participant's columns are, or raise ``Exclusion``."""
@@ -74,6 +77,10 @@ class Ground:
         if self.is_denoised and summary["is_denoised"] is False:
             reason = "a run has no confounds table, so it cannot be cleaned as the study's are"
             raise Exclusion("missing scans", reason)
+        if "regions" in self.columns and summary["is_z_scored"] not in self.z_scorings:
+            own, study = ("", "not ") if summary["is_z_scored"] else ("not ", "")
+            reason = f"the regions are {own}z-scored, but the study's are {study}z-scored"
+            raise Exclusion("unusable files", f"{reason}; export them as the study's were")
         positions = {}
         for name, columns in self.columns.items():
             sheet, counted = summary["sheets"][name], self.counted[name]
@@ -81,7 +88,7 @@ class Ground:
                 positions[name] = columns.positions(sheet["columns"], sheet["source"])
             except InputError as error:
                 raise Exclusion("unusable files", str(error)) from None
-            n_present = _present(sheet, positions[name])[counted].sum()
+            n_present = present_in(sheet, positions[name])[counted].sum()
             if n_present < MIN_COVERAGE * counted.sum():
                 raise Exclusion(
                     "too little coverage",
@@ -106,7 +113,8 @@ def _commonest(summaries: Sequence[Tree], name: str) -> Any:
     return max(sorted(tally), key=tally.__getitem__, default=None)
 
 
-def _present(sheet: Tree, positions: Array | None) -> Array:
+def present_in(sheet: Tree, positions: Array | None) -> Array:
+    """Whether a participant's sheet has data in each of the common columns."""
     return align(sheet["present"].astype(float), positions) == 1
 
 
@@ -115,7 +123,7 @@ def _shares(columns: Columns, sheets: Sequence[Tree]) -> Array:
     total, n_matching = np.zeros(columns.count), 0
     for sheet in sheets:
         try:
-            total += _present(sheet, columns.positions(sheet["columns"], sheet["source"]))
+            total += present_in(sheet, columns.positions(sheet["columns"], sheet["source"]))
         except InputError:
             continue
         n_matching += 1

@@ -29,6 +29,7 @@ from boldfold.study.atlas import read_atlas
 from boldfold.study.bold import read_map
 from boldfold.study.columns import MIN_COVERAGE, Columns
 from boldfold.study.denoise import MotionError
+from boldfold.study.duplicates import sketch
 from boldfold.study.recipe import FUNCTIONAL_MAPS, Recipe
 from boldfold.study.runs import Run, Sheet, read_run
 
@@ -37,8 +38,8 @@ def derive_participant(scans: Sequence[Scan], recipe: Recipe) -> Tree:
     """Return the inputs that ``recipe`` asks for, as far as the files allow.
 
     A bad file costs its own run only: the message goes into ``problems``. ``digests`` holds a
-    fingerprint of each input that could be made, ``measurements`` one of each run by which copies
-    are recognised, and ``sheets`` describes the columns of the series.
+    fingerprint of each input that could be made, ``measurements`` and ``sketches`` one of each run
+    by which copies are recognised, and ``sheets`` describes the columns of the series.
     """
     runs, problems, too_much_fd = [], [], []
     for scan in scans:
@@ -71,6 +72,7 @@ def derive_participant(scans: Sequence[Scan], recipe: Recipe) -> Tree:
     return result | {
         "digests": digests,
         "measurements": measurements,
+        "sketches": np.array([sketch(sheet.values) for sheet in sheets]),
         "is_denoised": all(run.is_denoised for run in timed) if timed else None,
         "problems": problems,
         "moved_too_much": bool(too_much_fd),
@@ -137,9 +139,16 @@ def _region_inputs(runs: Sequence[Run]) -> Tree:
     return {
         "covariance": covariance([sheet.values for sheet in sheets]),
         "correlation": (standard.T @ standard / len(standard)).astype(np.float32),
+        "is_z_scored": any(map(_is_z_scored, sheets)),
         "spectrum_source": " and ".join(sorted(kinds)),
         "spectrum": _mean(spectra, [run.n_frames for run in runs]),
     }
+
+
+def _is_z_scored(sheet: Sheet) -> bool:
+    """Whether the regions have all been given one variance, which measured ones never have."""
+    spreads = sheet.values[:, np.isfinite(sheet.values[0])].std(axis=0, dtype=float)
+    return len(spreads) >= 5 and bool(np.ptp(spreads) < 2e-3 * spreads.mean())
 
 
 def _collect_maps(

@@ -96,6 +96,8 @@ def plan_study(
     names, notes = _usable(names, dataset, folds, is_chosen=settings.models is not None)
     names = [*_baselines(dataset), *names]
     rank = settings.rank or _default_rank(dataset, folds)
+    if (settings.described_rank or 0) > rank:
+        raise InputError(f"--described-rank is above the rank, {rank}. Lower it, or raise --rank.")
     options = model_options(dataset, rank=rank, seed=settings.seed, device=settings.device)
     outcomes = []
     if labels is not None:

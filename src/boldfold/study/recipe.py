@@ -14,7 +14,7 @@ from boldfold.study.atlas import atlas_files, read_atlas
 from boldfold.study.denoise import Denoise
 from boldfold.study.settings import Settings, suggest
 
-VERSION = 3
+VERSION = 4
 FUNCTIONAL_MAPS = ("falff", "reho", "vmhc")
 STRUCTURAL_MAPS = ("gm", "wm", "csf")
 IMAGING_INPUTS = {

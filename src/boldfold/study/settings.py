@@ -84,6 +84,8 @@ class Settings(BaseModel):
     def load(cls, config: Path | str | None = None, /, **given: Any) -> Self:
         """Combine the preset, then the ``config`` file, then what is ``given``; later ones win."""
         given = {name: value for name, value in given.items() if value is not None}
+        if "rank" in given:
+            given.setdefault("described_rank", given["rank"])
         values = _merge(_read_config(Path(config)) if config else {}, given)
         try:
             return cls(**_merge(_PRESETS.get(str(values.get("preset")), {}), values))

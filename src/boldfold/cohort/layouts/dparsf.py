@@ -57,7 +57,7 @@ def read(folder: Path, own_names: Mapping[str, str], variants: Variants) -> Mani
         scans,
         [*stack(tables, f"the phenotypic tables of {folder}"), *site_table(sites, folder)],
         [(person, "has none of the kinds of map that the study uses") for person in without],
-        [f"The study uses {'; '.join(used)}."] if used else [],
+        [f"The study uses {'; '.join(used)}."] if used and variants.settled is None else [],
     )
 
 
@@ -69,17 +69,21 @@ def _one_version(
     used = []
     for column in sorted({file.column for file in found}):
         kept = [file for file in found if file.column == column]
-        # Pipelines are named for their steps, such as slice timing, which other cohorts may lack.
-        for trait, is_strict in (("version", True), ("pipeline", False)):
+        for trait, family in (("version", str), ("pipeline", _cleaning)):
             held = defaultdict(set)
             for file in kept:
                 held[file.person].add(getattr(file, trait))
-            chosen = variants.choose(f"{column} {trait}s", held, order=_order, is_strict=is_strict)
+            chosen = variants.choose(f"{column} {trait}s", held, order=_order, family=family)
             kept = [file for file in kept if getattr(file, trait) == chosen[file.person]]
         for file in kept:
             files[file.person, file.session][column] = file.path
         used += [f"{column} as in {'/'.join(file.path.parts[-2:])}" for file in kept[:1]]
     return files, used
+
+
+def _cleaning(pipeline: str) -> set[str]:
+    """A folder's name lists its steps. Covariates, filtering and smoothing change a map most."""
+    return set(pipeline.partition("FunImg")[2]) & set("CFS")
 
 
 def _order(name: str, share: float) -> tuple[float, bool, bool, int]:

@@ -35,7 +35,7 @@ def read(folder: Path, own_names: Mapping[str, str], variants: Variants) -> Mani
         person: {file.entities["space"] for file in own if _is_usable_bold(file)}
         for person, own in files.items()
     }
-    spaces = variants.choose("spaces", held, order=_space_order, is_strict=False)
+    spaces = variants.choose("spaces", held, order=_space_order, family=lambda space: space[:3])
     left_out = []
     scans: list[Scan] = []
     sidecars = bids.Sidecars(root)

@@ -85,8 +85,9 @@ def _first_run(study: Study) -> Array:
     dataset, cache, person = study.dataset, study.runner.cache, study.dataset.ids[0]
     cohort = replace(dataset.cohort, scans={person: dataset.cohort.scans[person]})
     recipe = replace(dataset.recipe, inputs=dataset.recipe.inputs | {"paper_series"})
-    entries = {person: cache.entry(participant_tasks(cohort, recipe, cache)[person])}
-    return assemble(cohort, recipe, entries, dataset.ground).inputs["paper_series"][0]
+    tasks = participant_tasks(cohort, recipe, cache).values()
+    (entry,) = study.runner.run(tasks, label="Reading a run for the time courses")
+    return assemble(cohort, recipe, {person: entry}, dataset.ground).inputs["paper_series"][0]
 
 
 def describe_networks(
@@ -104,6 +105,10 @@ def describe_networks(
             "weight": fit["weights"],
         }
     )
+    table = pd.DataFrame(loadings, index=study.dataset.table.index, columns=ids)
+    if len(set(sites := study.dataset.people.sites)) > 1:
+        within = table - table.groupby(sites).transform("mean")
+        summary["site_r2"] = (1 - within.var() / table.var()).to_numpy()
     if stability is not None:
         summary = summary.assign(stability=stability, is_stable=stability >= networks.STABLE)
     write_table(summary, folder / "summary.tsv")
@@ -114,7 +119,6 @@ def describe_networks(
     signs = np.array([each.sign for each in named])
     write_table(pd.DataFrame(fit["temporal"] * signs, columns=ids), folder / "time_courses.tsv")
     _write_maps(fit["spatial"] * signs, ids, locations, folder)
-    table = pd.DataFrame(loadings, index=study.dataset.table.index, columns=ids)
     write_table(table.reset_index(), folder / "loadings.tsv")
     _write_tests(study, table, folder)
 

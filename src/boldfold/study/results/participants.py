@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from boldfold.formats.tables import write_table
@@ -11,6 +12,12 @@ from boldfold.study.dataset import Dataset
 
 _GROUPS = {1.0: "case", 0.0: "control"}
 _MAX_LEVELS = 30
+_TRAITS = {
+    "log_frames": "frames",
+    "log_tr": "TR (s)",
+    "missing_share": "locations missing (%)",
+    "is_z_scored": "z-scored (%)",
+}
 
 
 def write_participants(dataset: Dataset, folder: Path) -> None:
@@ -36,8 +43,8 @@ def _demographics(dataset: Dataset, groups: pd.Series) -> Iterator[dict[str, Any
     """Counts of each text value, and means of each number, for all and for each group."""
     variables = dataset.phenotypes([*dataset.cohort.phenotypes, "mean_fd"])
     variables["site"] = dataset.table["site"]
-    if dataset.people.differ_in_length:
-        variables["frames"] = dataset.table["n_frames"]
+    for name, values in dataset.varied_traits.items():
+        variables[_TRAITS[name]] = np.exp(values) if name.startswith("log_") else 100 * values
     if score := dataset.cohort.selection.score:
         variables[score] = dataset.table["score"]
     subsets = {"all": variables} | {name: variables[groups == name] for name in _GROUPS.values()}

@@ -43,6 +43,7 @@ def write_performance(
             adjusted = evaluation.adjusted_association(imaging, nuisance, people, holdout=holdout)
             terms = ", ".join(nuisance.columns)
             add("tables/adjusted", adjusted.assign(outcome=outcome, adjusted_for=terms))
+        add("tables/acquisition", _trait_correlations(table, dataset).assign(outcome=outcome))
         if is_binary:
             add("tables/roc", evaluation.roc_curves(table, people))
             add("tables/confusion", evaluation.confusion(table))
@@ -52,13 +53,19 @@ def write_performance(
             write_table(pd.concat(frames, ignore_index=True), folder / f"{name}.tsv")
 
 
+def _trait_correlations(table: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+    """How far each trait in which scans differ goes with the outcome, within site."""
+    truth = table.groupby("participant_id")["truth"].first().astype(float)
+    values = dataset.varied_traits.assign(truth=truth).loc[truth.index]
+    centred = values - values.groupby(dataset.table["site"]).transform("mean")
+    return centred.corr()["truth"].drop("truth").rename_axis("trait").reset_index(name="r")
+
+
 def nuisance_table(dataset: Dataset, names: Sequence[str], is_binary: bool) -> pd.DataFrame:
-    """The named phenotypes, motion and scan length, where known; not the site or the outcome."""
+    """The named phenotypes, motion and traits of the scans; not the site or the outcome."""
     unwanted = ("site", None if is_binary else dataset.cohort.selection.score)
     table = dataset.phenotypes([name for name in [*names, "mean_fd"] if name not in unwanted])
-    if dataset.people.differ_in_length:
-        table["log_frames"] = dataset.people.lengths
-    return table.dropna(axis="columns", how="all")
+    return pd.concat([table, dataset.varied_traits], axis=1).dropna(axis="columns", how="all")
 
 
 def write_permutation(result: Evaluation, folder: Path) -> None:

@@ -1,0 +1,63 @@
+"""How people were scanned, as a few numbers to regress out of their features.
+
+Connectivity from fewer frames, another TR or a shorter field of view differs by more than brains
+do. Where groups were scanned differently, a model would otherwise tell the scans apart.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from boldfold.arrays import Array
+from boldfold.models.people import People, centre_sites, site_means
+
+LEAST_SPREAD = 0.01
+"""A trait counts above this standard deviation: for a logarithm, that is 1%."""
+
+_MAX_GAP_PATTERNS, _LEAST_GAP_SHARE, _PEOPLE_PER_TERM = 3, 0.05, 20
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """The main ways in which scans differ within the training sites.
+
+    ``limits`` bound a person's terms by those seen in training, since a slope learned from small
+    departures says nothing of large ones.
+    """
+
+    means: Array
+    axes: Array
+    limits: Array
+
+    @classmethod
+    def fit(cls, people: People, numbers: Array, n_sites: int) -> Self | None:
+        """Learn from people with these site numbers; None if they were all scanned alike."""
+        if people.traits is None or people.gaps is None:
+            return None
+        values = np.hstack([people.traits, people.gaps])
+        means = site_means(values, numbers, n_sites)
+        centred = centre_sites(values, means, numbers)
+        traits, gaps = np.hsplit(centred, [people.traits.shape[1]])
+        is_common = people.gaps.sum(axis=0) >= max(3, _LEAST_GAP_SHARE * len(gaps))
+        most = 1 + len(values) // _PEOPLE_PER_TERM
+        axes = block_diag(
+            _leading_axes(traits, most),
+            _leading_axes(gaps * is_common, min(most, _MAX_GAP_PATTERNS)),
+        )
+        terms = centred @ axes
+        return cls(means, axes, np.array([terms.min(0), terms.max(0)])) if terms.size else None
+
+    def transform(self, people: People, numbers: Array) -> Array:
+        """Return ``(n_people, n_terms)``, centred on each person's site."""
+        assert people.traits is not None and people.gaps is not None
+        values = np.hstack([people.traits, people.gaps])
+        return np.clip(centre_sites(values, self.means, numbers) @ self.axes, *self.limits)
+
+
+def _leading_axes(centred: Array, most: int) -> Array:
+    if not centred.any():
+        return np.zeros((centred.shape[1], 0))
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    return axes[:, variances > LEAST_SPREAD**2][:, -most:]
