@@ -113,7 +113,9 @@ def _each_run(
     mean_fd = [*people.table["mean_fd"][:-1], _RESTLESS_FD_MM]
     for row, traits in enumerate(map_traits(people, "falff", grid)):
         random = people.random("bold", row)
-        strengths = [*network_strengths(people, row), *nuisance_strengths(people, row), 0.7, 1.5]
+        # Networks must vary more than in the series for so few people to tell them apart.
+        networks = 0.6 * network_strengths(people, row) ** 3
+        strengths = [*networks, *nuisance_strengths(people, row), 0.7, 1.5]
         motion_mm = _head_motion(random, n_frames, mean_fd[row])
         courses = slow_courses(random, n_frames, len(strengths), tr_seconds) * strengths
         series = random.standard_normal((n_frames, len(gm)), dtype=np.float32)
