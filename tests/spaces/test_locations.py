@@ -78,7 +78,7 @@ def test_the_real_athena_header_matches_its_atlas(unpack):
     header = read_series(min(root.glob("Peking_1/*/sfnwmrda*.1D"))).names
     locations = table_locations(116, header, read_atlas(root / "templates/aal_mask_pad.nii.gz"))
     networks = dict(zip(locations.names, locations.networks, strict=True))
-    assert (networks["6001"], networks["5001"]) == ("sensorimotor", "visual")  # postcentral, V1
+    assert (networks["Postcentral_L"], networks["Calcarine_L"]) == ("sensorimotor", "visual")
     assert locations.coordinates_mm[0, 0] < -30  # 2001 is the left precentral gyrus
 
 
