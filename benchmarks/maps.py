@@ -138,11 +138,11 @@ def bench_functions() -> Iterator[Row]:
                 "smooth": ("three products", partial(_bare_products, values)),
             }
             for name, (ours, other, theirs) in cases.items():
-                seconds = timed(ours, n_runs=3)[0]
-                yield Timing(name, size, seconds, other, timed(theirs, n_runs=3)[0])
+                seconds = timed(ours, n_runs=5)[0]
+                yield Timing(name, size, seconds, other, timed(theirs, n_runs=5)[0])
                 if name in floors:
                     floor, bare = floors[name]
-                    yield Timing(name, size, seconds, floor, timed(bare, n_runs=3)[0], True)
+                    yield Timing(name, size, seconds, floor, timed(bare, n_runs=5)[0], True)
 
 
 def bench_censoring() -> Iterator[Row]:

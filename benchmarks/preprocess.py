@@ -228,8 +228,8 @@ def bench_kernels() -> Iterator[Row]:
         ours = timed(lambda: realign(frames, run.affine), n_runs=2)[0]
         other = timed(lambda: [ndimage.affine_transform(frame, move) for frame in each])[0]
         yield Timing("realign", size, ours, "one SciPy resampling a frame", other)
-        ours = timed(lambda: correct_slice_timing(frames, timing, tr_seconds=2), n_runs=2)[0]
-        other = timed(lambda: fft.irfft(fft.rfft(frames)), n_runs=2)[0]
+        ours = timed(lambda: correct_slice_timing(frames, timing, tr_seconds=2), n_runs=5)[0]
+        other = timed(lambda: fft.irfft(fft.rfft(frames)), n_runs=5)[0]
         yield Timing("correct_slice_timing", size, ours, "FFT and inverse", other)
 
     with threadpool_limits(1):
