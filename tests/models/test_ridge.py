@@ -111,6 +111,19 @@ def test_lengths_that_hardly_vary_within_site_are_no_confound(n_frames):
     assert Harmoniser.fit(np.eye(8), people, standardise=True).acquisition is None
 
 
+@pytest.mark.parametrize(("effect", "low", "high"), [(0, -0.15, 0.15), (1, 0.9, 1)])
+def test_a_real_effect_survives_the_removal_of_a_length_that_goes_with_it(effect, low, high):
+    rng = np.random.default_rng(0)
+    outcome, noise = rng.normal(size=(2, 600))
+    people = scanned(["a"] * 600, 150 * np.exp(0.3 * outcome + 0.2 * noise))
+    features = rng.normal(size=(600, 30)) + people.traits * rng.normal(size=30) * 5
+    features += effect * outcome[:, None] * rng.normal(size=30)
+    train, test = np.arange(300), np.arange(300, 600)
+    fit = LinearHead().fit(features[train], outcome[train, None], people.take(train))
+    scores = LinearHead().score(fit.state, features[test], people.take(test))
+    assert low < np.corrcoef(scores[:, 0], outcome[test])[0, 1] < high
+
+
 def test_a_text_value_that_training_never_saw_is_missing():
     levels = TableFeatures().fit([{"hand": "left", "age": 1.0}, {"hand": "right", "age": 2.0}])
     features = TableFeatures().transform(levels, [{"hand": "both", "age": 3.0}, {"hand": "left"}])

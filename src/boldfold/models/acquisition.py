@@ -17,6 +17,7 @@ LEAST_SPREAD = 0.01
 """A trait counts above this standard deviation: for a logarithm, that is 1%."""
 
 _MAX_GAP_PATTERNS, _LEAST_GAP_SHARE, _PEOPLE_PER_TERM = 3, 0.05, 20
+_LEAST_Z, _LEAST_FREE_SHARE = 3, 0.05
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,33 @@ class Acquisition:
         assert people.traits is not None and people.gaps is not None
         values = np.hstack([people.traits, people.gaps])
         return np.clip(centre_sites(values, self.means, numbers) @ self.axes, *self.limits)
+
+
+def outcome_share(terms: Array, design: Array, outcomes: Array, scores: Array) -> Array:
+    """Return the ``(n_terms, n_columns)`` slopes that give a score back the outcome's real effect.
+
+    Regressing out a term that goes with the outcome removes part of that effect too. How much is
+    known from people who were scanned alike: it is the slope of the score on the outcome among
+    them. Unless that slope is beyond doubt, nothing is given back.
+
+    Parameters
+    ----------
+    terms : (n_people, n_terms)
+    design : (n_people, n_other_terms)
+        The sites and other confounds.
+    outcomes, scores : (n_people, n_columns)
+        The scores are out of fold, free of ``terms``, and have unit variance.
+    """
+    if not terms.size:
+        return np.zeros((0, outcomes.shape[1]))
+    both = np.hstack([terms, design])
+    slopes = np.linalg.lstsq(both, outcomes, rcond=1e-8)[0]
+    free = outcomes - both @ slopes
+    squares = np.square(free).sum(axis=0)
+    is_known = squares > _LEAST_FREE_SHARE * len(free) * outcomes.var(axis=0) + 1e-12
+    norms = np.sqrt(np.where(is_known, squares, np.inf))
+    z = np.maximum((scores * free).sum(axis=0) / norms, _LEAST_Z)
+    return slopes[: terms.shape[1]] * (z - _LEAST_Z**2 / z) / norms
 
 
 def _leading_axes(centred: Array, most: int) -> Array:

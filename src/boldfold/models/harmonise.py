@@ -78,11 +78,16 @@ class Harmoniser:
         confounds = self._confounds(people, numbers)
         return np.hstack([np.eye(len(self.sites) + 1)[numbers], confounds / _spread(confounds)])
 
+    def scanning(self, people: People) -> Array:
+        """Return the terms of ``acquisition``, which are the last columns of ``design``."""
+        if not self.acquisition:
+            return np.zeros((len(people.sites), 0))
+        numbers = site_numbers(people.sites, self.sites)
+        return Acquisition(**self.acquisition).transform(people, numbers)
+
     def _confounds(self, people: People, numbers: Array) -> Array:
         named = centre_sites(_encode(self.confound_coding, people), self.confound_means, numbers)
-        if not self.acquisition:
-            return named
-        return np.hstack([named, Acquisition(**self.acquisition).transform(people, numbers)])
+        return np.hstack([named, self.scanning(people)])
 
 
 def _encode(coding: Tree, people: People) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from boldfold.arrays import Array, Tree, row_blocks
+from boldfold.models.acquisition import outcome_share
 from boldfold.models.harmonise import Harmoniser
 from boldfold.models.people import People
 from boldfold.models.ridge import fit_ridge
@@ -41,17 +42,21 @@ class LinearHead:
         """
         harmoniser = Harmoniser.fit(features, people, standardise=self.standardise)
         features = harmoniser.transform(features, people)
-        ridge = fit_ridge(features, outcomes, harmoniser.design(people), people.families)
+        design, terms = harmoniser.design(people), harmoniser.scanning(people)
+        ridge = fit_ridge(features, outcomes, design, people.families)
+        others = design[:, : design.shape[1] - terms.shape[1]]
+        share = outcome_share(terms, others, outcomes, ridge.inner)
         fitted = features @ ridge.weights[:, 0].astype(features.dtype)
         pattern = fitted @ features / (len(fitted) * (fitted.std() or 1))
-        state = {"harmoniser": vars(harmoniser), "weights": ridge.weights}
-        return HeadFit(state, ridge.inner, {"pattern": pattern})
+        state = {"harmoniser": vars(harmoniser), "weights": ridge.weights, "share": share}
+        return HeadFit(state, ridge.inner + terms @ share, {"pattern": pattern})
 
     def score(self, state: Tree, features: Array, people: People) -> Array:
         """Return ``(n_people, n_columns)`` raw scores."""
-        features = Harmoniser(**state["harmoniser"]).transform(features, people)
-        weights = state["weights"].astype(float)
-        return np.vstack([features[rows] @ weights for rows in row_blocks(features)])
+        harmoniser, weights = Harmoniser(**state["harmoniser"]), state["weights"].astype(float)
+        features = harmoniser.transform(features, people)
+        scores = np.vstack([features[rows] @ weights for rows in row_blocks(features)])
+        return scores + harmoniser.scanning(people) @ state["share"]
 
 
 @dataclass(frozen=True)

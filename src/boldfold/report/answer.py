@@ -180,7 +180,7 @@ def _confounds(results: Results, outcome: Outcome) -> Iterator[str]:
         kept = (
             "The model may have learned no correction for that."
             if results.is_validation
-            else "That was removed from the scans, and with it any real difference that it hides."
+            else "Its effect on the scans was removed, which may hide a real difference."
         )
         named = listing(f"{variables([each.trait])} (r {number(each.r)})" for each in tied)
         yield f"How people were scanned goes with {outcome.subject}: {named}. {kept}"

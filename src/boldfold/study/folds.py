@@ -23,7 +23,7 @@ from boldfold.study.costs import features_bytes, fit_bytes
 from boldfold.study.plan import Outcome, Study
 from boldfold.study.recipe import FUNCTIONAL_MAPS
 
-VERSION = 3
+VERSION = 4
 N_INNER_FOLDS = 3
 NOBODY = np.array([], dtype=int)
 
