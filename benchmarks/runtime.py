@@ -15,9 +15,14 @@ import safetensors.numpy
 from benchmarks.harness import Row, Timing, scratch, timed
 from boldfold.arrays import Tree
 from boldfold.formats.bundle import read_bundle, write_bundle
-from boldfold.runtime import Cache, Runner, Task, fingerprint, output_folder
+from boldfold.runtime import Cache, Entry, Runner, Task, fingerprint, output_folder
 
 N_TASKS = 10_000
+
+
+def entry_of(cache: Cache, task: Task) -> Entry:
+    """Compute a task in this process."""
+    return Runner(cache, jobs=1).run([task], label="")[0]
 
 
 def result(seed: int, n_values: int = 100) -> Tree:
@@ -55,7 +60,7 @@ def bench_load() -> Iterator[Row]:
     """
     for n_values, n_loads in [(100, 10_000), (180 * 300, 2000), (180 * 20_484, 50)]:
         with scratch() as folder:
-            entry = Cache(folder).entry(Task("stage", "key", partial(result, 1, n_values)))
+            entry = entry_of(Cache(folder), Task("stage", "key", partial(result, 1, n_values)))
             ours, theirs = (
                 timed(partial(load_often, load, name, n_loads), n_runs=3)[0] / n_loads
                 for load, name in [

@@ -10,8 +10,12 @@ import pydantic
 import pytest
 
 from boldfold.errors import InputError
-from boldfold.runtime import Cache, Task, fingerprint
+from boldfold.runtime import Cache, Runner, Task, fingerprint
 from boldfold.runtime import cache as cache_module
+
+
+def entry_of(cache, task):
+    return Runner(cache, jobs=1).run([task], label="")[0]
 
 
 @dataclass
@@ -69,7 +73,7 @@ def test_memory_layout_does_not_change_a_fingerprint():
 
 
 def test_an_entry_has_one_fingerprint_in_every_cache(tmp_path, task):
-    first, second = (Cache(tmp_path / name).entry(task) for name in "ab")
+    first, second = (entry_of(Cache(tmp_path / name), task) for name in "ab")
     other = Cache(tmp_path / "a").locate(Task("stage", "other", dict))
     assert fingerprint(first) == fingerprint(second) != fingerprint(other)
 
@@ -80,15 +84,15 @@ def test_an_arbitrary_object_has_no_fingerprint():
 
 
 def test_an_unchanged_entry_is_neither_computed_nor_read_again(tmp_path, task, calls, monkeypatch):
-    entry = Cache(tmp_path).entry(task)
+    entry = entry_of(Cache(tmp_path), task)
     monkeypatch.delattr(cache_module, "read_tree")
-    assert Cache(tmp_path).entry(task) == entry
+    assert entry_of(Cache(tmp_path), task) == entry
     assert len(calls) == 1
 
 
 def test_a_moved_cache_keeps_its_entries(tmp_path, task, calls):
-    Cache(tmp_path / "old").entry(task)
-    entry = Cache((tmp_path / "old").rename(tmp_path / "new")).entry(task)
+    entry_of(Cache(tmp_path / "old"), task)
+    entry = entry_of(Cache((tmp_path / "old").rename(tmp_path / "new")), task)
     assert pickle.loads(pickle.dumps(entry)).load()["values"][-1] == 99
     assert len(calls) == 1
 
@@ -105,29 +109,29 @@ def test_a_moved_cache_keeps_its_entries(tmp_path, task, calls):
 )
 def test_a_damaged_entry_is_rebuilt(tmp_path, task, calls, damage):
     cache = Cache(tmp_path)
-    damage(Path(cache.entry(task).path))
-    np.testing.assert_array_equal(cache.entry(task).load()["values"], np.arange(100.0))
+    damage(Path(entry_of(cache, task).path))
+    np.testing.assert_array_equal(entry_of(cache, task).load()["values"], np.arange(100.0))
     assert len(calls) == 2
 
 
 def test_an_uncached_task_gets_a_new_result_under_a_new_key(tmp_path, calls):
     task = Task("stage", "key", lambda: calls.append(1) or {"n": len(calls)}, cached=False)
-    first, second = (Cache(tmp_path).entry(task) for _ in range(2))
+    first, second = (entry_of(Cache(tmp_path), task) for _ in range(2))
     assert (first.load(), second.load()) == ({"n": 1}, {"n": 2})
     assert first.key != second.key
 
 
 def test_a_key_cannot_lead_outside_the_cache(tmp_path):
-    entry = Cache(tmp_path / "cache").entry(Task("stage", "../../escape", dict))
+    entry = entry_of(Cache(tmp_path / "cache"), Task("stage", "../../escape", dict))
     assert Path(entry.path).resolve().parent == tmp_path.resolve() / "cache" / "stage"
 
 
 def test_an_entry_that_another_study_wrote_meanwhile_is_kept(tmp_path):
     def overtaken():
-        Cache(tmp_path).entry(Task("stage", "key", lambda: {"by": "other"}))
+        entry_of(Cache(tmp_path), Task("stage", "key", lambda: {"by": "other"}))
         return {"by": "us"}
 
-    assert Cache(tmp_path).entry(Task("stage", "key", overtaken)).load() == {"by": "other"}
+    assert entry_of(Cache(tmp_path), Task("stage", "key", overtaken)).load() == {"by": "other"}
 
 
 def test_a_file_in_place_of_the_cache_is_refused(scan):
@@ -166,7 +170,7 @@ def test_a_torn_journal_costs_only_a_reading(tmp_path, scan):
 
 def test_the_journals_of_many_runs_are_merged_without_loss(tmp_path, monkeypatch):
     tasks = [Task("stage", str(number), dict) for number in range(40)]
-    entries = [Cache(tmp_path).entry(task) for task in tasks]
+    entries = [entry_of(Cache(tmp_path), task) for task in tasks]
     assert len(list((tmp_path / "journal").iterdir())) < 10
     monkeypatch.delattr(cache_module, "read_tree")
     assert all(map(Cache(tmp_path).holds, entries))

@@ -14,6 +14,10 @@ from boldfold.runtime import runner as runner_module
 GB = 10**9
 
 
+def entry_of(cache, task):
+    return Runner(cache, jobs=1).run([task], label="")[0]
+
+
 @pytest.fixture
 def cache(tmp_path):
     return Cache(tmp_path / "cache")
@@ -152,7 +156,7 @@ def test_a_write_that_the_disk_refuses_is_reported_and_leaves_nothing(cache):
 
 
 def test_only_abandoned_temporary_files_are_swept(cache):
-    entry = Path(cache.entry(squares([1])[0]).path)
+    entry = Path(entry_of(cache, squares([1])[0]).path)
     abandoned, live = (entry.with_name(f".partial-{name}.safetensors") for name in "ab")
     for path in (abandoned, live):
         path.touch()

@@ -2,11 +2,8 @@
 
 import json
 import os
-import runpy
 import shutil
-import threading
 from pathlib import Path
-from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
@@ -16,26 +13,21 @@ from nibabel.affines import apply_affine, from_matvec
 from nilearn.interfaces.fmriprep import load_confounds
 from scipy.spatial.transform import Rotation
 
-from boldfold import errors
-from boldfold.cohort import Scan, Selection, load_cohort
+from boldfold.cohort import Selection, load_cohort
 from boldfold.errors import InputError
-from boldfold.formats.derivatives import read_record
 from boldfold.formats.tables import read_result
-from boldfold.preprocess import Anatomy, preprocess_bold, preprocess_t1w, splines
+from boldfold.preprocess import Anatomy, preprocess_bold
 from boldfold.preprocess.anatomy import Brain
 from boldfold.preprocess.normalise import WARP_GRID, Warp
 from boldfold.preprocess.toolkits import load_ants
 from boldfold.preprocess.volumes import Volume, about
-from boldfold.runtime import Cache, Runner
 from boldfold.spaces import MNI_1P5MM, MNI_3MM, Grid, brain_mask, template_on
 from boldfold.study import raw_participant
-from boldfold.study.preprocessing import run_preprocessing
-from boldfold.study.raw import derived_cohort, preprocess_cohort
-from boldfold.study.raw_names import stems, subject_name
-from boldfold.study.settings import Settings
+from tests.study.raw_scans import blank, preprocess, save
 
 TEMPLATE_TO_T1W = from_matvec(0.9 * np.eye(3), [5, 10, -15])
 T1W_TO_BOLD = from_matvec(Rotation.from_rotvec([0.3, 0, 0.1]).as_matrix(), [90, -70, 40])
+
 SPOT_MM = np.array([-39, -21, 30])
 SECONDS = 2 * np.arange(24)
 SLICE_TIMES = np.argsort([*range(0, 40, 2), *range(1, 40, 2)]) / 20
@@ -79,22 +71,6 @@ def run(anatomy):
         frames += [head + 60 * spot * wave(time + SLICE_TIMES) for time in times]
     noise = np.random.default_rng(0).normal(0, 2, (*grid.shape, len(frames)))
     return nib.Nifti1Image((np.stack(frames, -1) + noise).astype(np.float32), grid.affine)
-
-
-def save(image, path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    image.to_filename(path)
-
-
-def blank(shape=(30, 30, 30), value=0):
-    return nib.Nifti1Image(np.full(shape, value, np.uint8), np.diag([6, 6, 6, 1]))
-
-
-def preprocess(data, out, **selection):
-    cohort = load_cohort(data, Selection(require_outcome=False, **selection))
-    with Runner(Cache(out / "cache"), jobs=1) as runner:
-        preprocess_cohort(cohort, out, runner)
-    return derived_cohort(cohort, out)
 
 
 @pytest.fixture(scope="module")
@@ -234,221 +210,3 @@ def test_a_run_in_metres_is_refused_for_its_size(anatomy, run):
     tiny = nib.Nifti1Image(run.dataobj, np.diag([1e-3, 1e-3, 1e-3, 1]) @ run.affine)
     with pytest.raises(InputError, match=r"field of view is 0\.176"):
         preprocess_bold(tiny, anatomy, tr_seconds=2)
-
-
-@pytest.fixture
-def counted(tmp_path, monkeypatch):
-    """Two participants whose T1s are refused, and the list of the values that were tried."""
-    tried = []
-
-    def refuse(image):
-        tried.append(int(image.dataobj[0, 0, 0]))
-        raise InputError("it is no head.") if tried[-1] < 9 else RuntimeError("ITK gave up")
-
-    monkeypatch.setattr(raw_participant, "preprocess_t1w", refuse)
-    monkeypatch.setattr("boldfold.report.quality_figures.draw_outcome", lambda *_: [])
-    for number in (1, 2):
-        save(blank(value=number), tmp_path / f"bids/sub-{number}/anat/sub-{number}_T1w.nii")
-    return tmp_path / "bids", tmp_path / "out", tried
-
-
-@pytest.fixture
-def sessions(tmp_path, monkeypatch):
-    """Two sessions of sub-a. Each step passes, and writes the number of the T1 that it used."""
-
-    def write(number, root, stem, roles):
-        (root / stem).parent.mkdir(parents=True, exist_ok=True)
-        for role in roles:
-            (root / f"{stem}_{role}").write_text(str(number))
-        return {role: f"{stem}_{role}" for role in roles}
-
-    steps = {
-        "preprocess_t1w": lambda image: SimpleNamespace(number=image.dataobj[0, 0, 0], quality={}),
-        "preprocess_bold": lambda image, anatomy, **_: anatomy,
-        "write_anatomy": lambda t1w, _, *place: write(t1w.number, *place, ["gm", "wm", "csf"]),
-        "write_run": lambda t1w, *at, **_: write(t1w.number, *at, ["bold", "mask", "confounds"]),
-    }
-    for name, step in steps.items():
-        monkeypatch.setattr(raw_participant, name, step)
-    monkeypatch.setattr("boldfold.report.quality_figures.draw_outcome", lambda *_: [])
-    data = tmp_path / "bids"
-    for n in (1, 2):
-        save(blank(value=n), data / f"sub-a/ses-{n}/anat/sub-a_ses-{n}_T1w.nii")
-        save(blank((3, 3, 3, 2)), data / f"sub-a/ses-{n}/func/sub-a_ses-{n}_task-rest_bold.nii")
-    (data / "task-rest_bold.json").write_text('{"RepetitionTime": 2}')
-    return data, tmp_path / "out"
-
-
-def test_another_selection_does_not_delete_what_the_first_made(sessions):
-    (first,) = preprocess(*sessions, where="session = '1'").scans["sub-a"]
-    with pytest.raises(InputError, match=r"ses-1_T1w\.nii, which is not among the scans"):
-        preprocess(*sessions, where="session = '2'")
-    assert all(path.exists() for path in first.files.values())
-
-
-def test_a_wider_selection_adds_to_the_first(sessions):
-    preprocess(*sessions, where="session = '1'")
-    assert len(preprocess(*sessions).scans["sub-a"]) == 2
-
-
-def test_the_derivatives_of_a_deleted_scan_go_too(sessions):
-    first, second = preprocess(*sessions).scans["sub-a"]
-    shutil.rmtree(sessions[0] / "sub-a/ses-2")
-    assert preprocess(*sessions).scans["sub-a"] == (first,)
-    assert not second.files["bold"].exists()
-
-
-def test_a_run_on_a_row_of_its_own_gets_the_t1_of_its_session(sessions):
-    data, out = sessions
-    rows = ["participant_id,session,t1w,bold"]
-    for n in (1, 2):
-        t1w, bold = sorted((data / f"sub-a/ses-{n}").rglob("*.nii"))
-        rows += [f"a,{n},{t1w},", f"a,{n},,{bold}"]
-    (data / "scans.csv").write_text("\n".join(rows))
-    runs = [scan for scan in preprocess(data / "scans.csv", out).scans["a"] if "bold" in scan.files]
-    assert [scan.files["bold"].read_text() for scan in runs] == ["1", "2"]
-
-
-@pytest.mark.parametrize("rows", ["a,{t1w},{files}", "a,{t1w},,\na,,{files}", "a,,{files}"])
-def test_a_finished_series_beside_raw_t1s_keeps_its_place_and_its_confounds(sessions, rows):
-    data, out = sessions
-    given = {"series": data / "series.tsv", "confounds": data / "confounds.tsv"}
-    for path in given.values():
-        path.touch()
-    t1w, other = sorted(data.rglob("*T1w.nii"))
-    rows = rows.format(t1w=t1w, files="series.tsv,confounds.tsv")
-    (data / "scans.csv").write_text(f"participant_id,t1w,series,confounds\nb,{other},,\n{rows}")
-    scans = preprocess(data / "scans.csv", out).scans["a"]
-    assert any(given.items() <= scan.files.items() for scan in scans)
-
-
-def test_the_command_says_what_it_left_out_or_skipped(sessions):
-    data, out = sessions
-    save(blank((3, 3, 3, 2)), data / "sub-a/ses-1/func/sub-a_ses-1_task-nback_bold.nii")
-    (data / "sub-a/ses-2/func/sub-a_ses-2_task-rest_bold.nii").write_text("cut off")
-    (data / "sub-b").mkdir()
-    said = run_preprocessing(data, out, Settings(jobs=1), [], None)
-    for fact in ["nback is not rest", "bold.nii is trunc", "Excluded sub-b", "timing was skipped"]:
-        assert fact in said
-
-
-def test_the_raw_folder_given_as_the_output_gains_nothing(sessions):
-    data, before = sessions[0], sorted(sessions[0].iterdir())
-    with pytest.raises(InputError, match="not a folder of boldfold's derivatives"):
-        run_preprocessing(data, data, Settings(jobs=1), [], None)
-    assert sorted(data.iterdir()) == before
-
-
-def test_finished_participants_are_not_redone_even_without_the_cache(counted):
-    data, out, tried = counted
-    preprocess(data, out)
-    shutil.rmtree(out / "cache")
-    preprocess(data, out)
-    assert tried == [1, 2]
-
-
-def test_a_changed_scan_is_redone(counted):
-    data, out, tried = counted
-    preprocess(data, out)
-    save(blank(value=3), data / "sub-2/anat/sub-2_T1w.nii")
-    preprocess(data, out)
-    assert tried == [1, 2, 3]
-
-
-def test_a_deleted_output_is_redone_each_time(counted):
-    data, out, tried = counted
-    for _ in range(3):
-        (out / "sub-1.html").unlink(missing_ok=True)
-        preprocess(data, out)
-    assert tried == [1, 2, 1, 1]
-
-
-def test_a_crash_in_a_library_excludes_one_person_and_is_tried_again(counted):
-    data, out, tried = counted
-    save(blank(value=9), data / "sub-1/anat/sub-1_T1w.nii")
-    preprocess(data, out)
-    assert "ITK gave up" in preprocess(data, out).people.loc["sub-1", "reason"]
-    assert tried == [9, 2, 9]
-
-
-def test_a_participant_who_now_fails_keeps_no_old_derivatives(sessions, monkeypatch):
-    data, out = sessions
-    preprocess(data, out)
-    monkeypatch.setattr(raw_participant, "preprocess_t1w", preprocess_t1w)
-    (out / "sub-a/notes.txt").write_text("mine")
-    for path in data.rglob("*T1w.nii"):
-        save(blank(), path)
-    assert not preprocess(data, out).scans
-    assert [path.name for path in (out / "sub-a").rglob("*")] == ["notes.txt"]
-    assert read_result(out / "manifest.tsv").empty
-
-
-def test_jobs_side_by_side_fill_one_folder_and_share_no_work(counted):
-    data, out, tried = counted
-    jobs = [
-        threading.Thread(
-            target=preprocess, args=(data, out), kwargs={"participant_labels": (each,)}
-        )
-        for each in "121"
-    ]
-    for job in jobs:
-        job.start()
-    for job in jobs:
-        job.join()
-    assert sorted(tried) == [1, 2]
-    assert list(read_result(out / "exclusions.tsv")["participant_id"]) == ["sub-1", "sub-2"]
-
-
-def test_a_foreign_folder_is_left_alone(counted):
-    data, out, tried = counted
-    out.mkdir()
-    description = json.dumps({"GeneratedBy": [{"Name": "fMRIPrep"}]})
-    (out / "dataset_description.json").write_text(description)
-    with pytest.raises(InputError, match="not a folder of boldfold's derivatives"):
-        preprocess(data, out)
-    assert (out / "dataset_description.json").read_text() == description
-    assert not tried
-
-
-def test_without_the_extra_the_error_names_it(counted, monkeypatch):
-    monkeypatch.setattr(errors, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r'pip install "\.\[raw\]"'):
-        preprocess(*counted[:2])
-
-
-def test_without_the_extra_realignment_names_it_too(monkeypatch):
-    monkeypatch.setattr(errors, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r'pip install "\.\[raw\]"'):
-        runpy.run_path(splines.__file__)
-
-
-def write_manifest(data, first, second):
-    path = data / "scans.tsv"
-    rows = [f"{each}\tsub-{n}/anat/sub-{n}_T1w.nii" for n, each in enumerate([first, second], 1)]
-    path.write_text("\n".join(["participant_id\tt1w", *rows]))
-    return path
-
-
-def test_any_id_stays_inside_the_folder_and_comes_back_unchanged(counted):
-    data, out, _ = counted
-    ids = ["../../x", "=SUM(A1)"]
-    preprocess(write_manifest(data, *ids), out)
-    assert list(read_result(out / "exclusions.tsv")["participant_id"]) == ids
-    assert all(read_record(out, subject_name(each)) for each in ids)
-    assert sorted(path.name for path in out.parent.iterdir()) == ["bids", "out"]
-
-
-def test_ids_that_would_share_a_folder_are_refused(counted):
-    data, out, _ = counted
-    with pytest.raises(InputError, match="would share"):
-        preprocess(write_manifest(data, "ab", "AB"), out)
-
-
-def test_scans_whose_labels_collide_get_run_numbers():
-    scans = [
-        Scan("x", name, {"bold": Path(f"{name}.nii")}, entities={"ses": session})
-        for name, session in [("a", "day 1"), ("b", "day/1")]
-    ]
-    assert list(stems("sub-x", scans, "bold").values()) == [
-        f"sub-x/ses-day1/func/sub-x_ses-day1_task-rest_run-{number}" for number in (1, 2)
-    ]

@@ -56,3 +56,17 @@ def test_a_rounded_and_rescaled_copy_is_a_duplicate(cohort, study):
     reasons = study(manifest).participants["reason"].fillna("")
     assert "the same as" in reasons[7]
     assert set(np.flatnonzero(reasons != "")) <= {0, 7}
+
+
+def test_the_correction_is_learned_without_the_held_out(cohort, study, edit):
+    manifest = cohort(n_participants=60, n_frames=100, n_regions=40, suffix=".npy")
+    rows = np.arange(60)
+    edit(manifest, lambda table: table.assign(split=np.where(rows < 44, "train", "test")))
+    change_runs(manifest, rows % 3 == 0, CHANGES["log_frames"])
+    change_runs(manifest, rows % 5 == 0, CHANGES["missing_share"])
+    before = study(manifest).predictions
+    change_runs(manifest, rows >= 52, lambda run: run[:15] * (np.arange(40) > 1))
+    after = study(manifest, out="again").predictions
+    is_same = before["participant_id"].isin(pd.read_csv(manifest, sep="\t")["participant_id"][:52])
+    pd.testing.assert_frame_equal(after[is_same], before[is_same], check_exact=True)
+    assert not after[~is_same].equals(before[~is_same])

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from boldfold.arrays import Tree
-from boldfold.devices import limit_threads
 from boldfold.errors import InputError
 from boldfold.formats.atomic import TEMPORARY_PREFIX, atomic_path
 from boldfold.formats.trees import DAMAGE, encode_tree, read_tree
@@ -157,15 +156,6 @@ class Cache:
         if abs(age_ns) > (_FINE_TICK_NS if status.st_ctime_ns % 10**9 else _COARSE_TICK_NS):
             self._journal.record({state: digest})
         return digest
-
-    def entry(self, task: Task) -> Entry:
-        """Return a task's entry, computing it in this process if it is absent or damaged."""
-        entry = self.locate(task)
-        if not self.holds(entry):
-            with resource_errors(self.root), limit_threads(task.n_threads):
-                fill(entry, task)
-            self.accept([entry])
-        return entry
 
     def locate(self, task: Task) -> Entry:
         """Return the entry in which a task's result belongs, whether or not it is there."""
