@@ -118,7 +118,10 @@ class LocalWorkers:
 def _prepare_worker(parent_id: int) -> None:
     from joblib.externals.loky import process_executor
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports Ctrl-C, and ends the workers
+    # A terminal or scheduler signals the whole group. The parent reports that and ends the workers;
+    # if they died first, it might take them for crashed.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     # loky would take the import of PyTorch for a leak, and replace the worker with a warning.
     process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     if sys.platform == "linux":  # unlike the thread below, this works while a library holds the GIL
